@@ -1,0 +1,1 @@
+"""Photo to faces to embeddings, with model packs, thresholds and metrics."""

@@ -1,0 +1,98 @@
+"""Every failure that a caller can act on. A message names the cause and the cure; `code` is stable."""
+
+from typing import ClassVar
+
+
+class VirtfaceError(Exception):
+    """Base of all named errors. `field` names the input at fault, where there are several."""
+
+    code: ClassVar[str] = "error"
+
+    def __init__(self, detail: str, *, field: str | None = None) -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.field = field
+
+
+class InvalidImage(VirtfaceError):
+    """The bytes are empty, damaged or cut off."""
+
+    code = "invalid_image"
+
+
+class UnsupportedFormat(VirtfaceError):
+    """The bytes are no image format that we read."""
+
+    code = "unsupported_format"
+
+
+class TooLarge(VirtfaceError):
+    """The input is past a stated limit."""
+
+    code = "too_large"
+
+
+class NoFace(VirtfaceError):
+    """A face is needed and none was found."""
+
+    code = "no_face"
+
+
+class MultipleFaces(VirtfaceError):
+    """One face is needed and the photo does not say which."""
+
+    code = "multiple_faces"
+
+
+class PoorQuality(VirtfaceError):
+    """The face is too poor to match reliably."""
+
+    code = "poor_quality"
+
+
+class InvalidRequest(VirtfaceError):
+    """An argument, option or input file is wrong."""
+
+    code = "invalid_request"
+
+
+class NotFound(VirtfaceError):
+    """The named thing does not exist."""
+
+    code = "not_found"
+
+
+class ModelMismatch(VirtfaceError):
+    """The work needs another model than the one at hand."""
+
+    code = "model_mismatch"
+
+
+class InvalidPack(VirtfaceError):
+    """A model pack is damaged, incomplete or of a newer format."""
+
+    code = "invalid_pack"
+
+
+class Unauthorized(VirtfaceError):
+    """No valid API key was given."""
+
+    code = "unauthorized"
+
+
+class Forbidden(VirtfaceError):
+    """The key does not allow this."""
+
+    code = "forbidden"
+
+
+class Overloaded(VirtfaceError):
+    """Too much work is waiting. Nothing was done, so trying again is safe."""
+
+    code = "overloaded"
+
+
+class Unavailable(VirtfaceError):
+    """The database, the disk, a device or the model hub cannot be used now."""
+
+    code = "unavailable"

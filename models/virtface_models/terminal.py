@@ -1,0 +1,46 @@
+"""How every command talks: results on standard output, progress and notes on standard error."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+Progress: TypeAlias = Callable[[int, int], None]
+"""Called with the number of items done and their total."""
+
+
+def printable(text: object) -> str:
+    """Escape control characters, so that a file's or a person's name cannot steer the terminal or forge a line."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+
+
+def say(line: object = "") -> None:
+    print(printable(line), flush=True)
+
+
+def note(line: object) -> None:
+    print(printable(line), file=sys.stderr, flush=True)
+
+
+def say_json(body: Any) -> None:
+    print(json.dumps(body, allow_nan=False), flush=True)
+
+
+@contextmanager
+def progress(title: str) -> Iterator[Progress]:
+    """Show a bar on a terminal, and nothing elsewhere."""
+    from rich import progress as rich
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    columns = (
+        rich.TextColumn("{task.description}", markup=False),
+        rich.BarColumn(),
+        rich.MofNCompleteColumn(),
+        rich.TimeRemainingColumn(),
+    )
+    hidden = not console.is_terminal
+    with rich.Progress(*columns, console=console, transient=True, disable=hidden, redirect_stdout=False) as bar:
+        task = bar.add_task(title, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,0 +1,1 @@
+"""Galleries, the HTTP API, its client and the `virtface` command."""

@@ -1,0 +1,31 @@
+"""Flags that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Model = Annotated[
+    str | None,
+    typer.Option("--model", envvar="VIRTFACE_MODEL", help="A pack's name (sface, virtface-s1) or folder."),
+]
+Device = Annotated[str, typer.Option("--device", envvar="VIRTFACE_DEVICE", help="cpu or cuda.")]
+DataDir = Annotated[
+    Path | None,
+    typer.Option(
+        "--data-dir",
+        envvar="VIRTFACE_DATA_DIR",
+        help="Where galleries and their packs are kept. Default: ~/.local/share/virtface.",
+    ),
+]
+DatabaseUrl = Annotated[
+    str | None,
+    typer.Option(
+        "--database-url",
+        envvar="VIRTFACE_DATABASE_URL",
+        help="postgresql://user:password@host/name. Default: SQLite in the data folder.",
+    ),
+]
+Fmr = Annotated[float | None, typer.Option("--fmr", help="The wanted chance that two different people match.")]
+Threshold = Annotated[float | None, typer.Option("--threshold", help="A cosine to use in place of an error rate.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]

@@ -1,0 +1,3 @@
+"""Training of face embeddings. The `virtface train`, `prepare` and `export` commands are its interface."""
+
+__all__: list[str] = []
