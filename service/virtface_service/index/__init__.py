@@ -1,0 +1,5 @@
+"""The in-memory search over one gallery. It knows no database, and can always be rebuilt from one."""
+
+from virtface_service.index.face_index import FaceIndex, Hit
+
+__all__ = ["FaceIndex", "Hit"]

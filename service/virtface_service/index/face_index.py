@@ -1,0 +1,148 @@
+"""Finds the people nearest to a face: a compressed scan makes a shortlist, and exact scores rank it."""
+
+import threading
+from typing import NamedTuple
+
+import faiss
+import numpy as np
+
+from virtface_models.faces import Floats
+from virtface_service.index.codes import DIMENSIONS, Codes
+from virtface_service.index.lock import ReadWriteLock
+from virtface_service.index.rows import Ids, Rows
+
+EXACT_UP_TO = 32_768
+"""Up to this many faces, every one is scored exactly."""
+
+_SHORTLIST = 1024
+_DEEPEN = 8
+_WRITE_SLICE = 512
+"""Searches get their turn between slices of a large write."""
+
+
+class Hit(NamedTuple):
+    """A person, their best face and its exact cosine to the query."""
+
+    person_id: int
+    face_id: int
+    similarity: float
+
+
+class FaceIndex:
+    """The unit vectors of one gallery. Thread-safe. Writes happen in place, so there is never a rebuild."""
+
+    def __init__(self, dimension: int) -> None:
+        self._dimension = dimension
+        self._rows = Rows(dimension)
+        self._codes = self._empty_codes()
+        self._lock = ReadWriteLock()
+        self._one_writer = threading.Lock()
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def face_ids(self) -> Ids:
+        """Every face's id, in ascending order."""
+        with self._lock.hold(exclusive=False):
+            face_ids = self._rows.face_ids(np.arange(len(self)))
+        return np.sort(face_ids)
+
+    def add(self, face_ids: Ids, person_ids: Ids, vectors: Floats) -> None:
+        """Adds faces. An id that is already here is ignored."""
+        face_ids, person_ids = np.asarray(face_ids, np.int64), np.asarray(person_ids, np.int64)
+        vectors = self._checked(vectors)
+        if not len(face_ids) == len(person_ids) == len(vectors):
+            raise ValueError("Each face needs one face id, one person id and one vector.")
+        _stay_on_this_thread()
+        firsts = np.sort(np.unique(face_ids, return_index=True)[1])
+        with self._one_writer:
+            for start in range(0, len(firsts), _WRITE_SLICE):
+                part = firsts[start : start + _WRITE_SLICE]
+                new = part[[face_id not in self._rows for face_id in face_ids[part].tolist()]]
+                if len(new):
+                    self._append(face_ids[new], person_ids[new], vectors[new])
+
+    def remove(self, face_ids: Ids) -> None:
+        """Removes faces and overwrites their vectors. An unknown id is ignored."""
+        face_ids = np.asarray(face_ids, np.int64)
+        with self._one_writer:
+            for start in range(0, len(face_ids), _WRITE_SLICE):
+                with self._lock.hold(exclusive=True):
+                    for face_id in face_ids[start : start + _WRITE_SLICE].tolist():
+                        if face_id in self._rows:
+                            row = self._rows.remove(face_id)
+                            if self._codes:
+                                self._codes.remove(row)
+
+    def search(self, queries: Floats, top_k: int) -> list[list[Hit]]:
+        """For each query, the `top_k` best distinct people, best first. Of equal faces the lower id wins."""
+        if top_k < 1:
+            raise ValueError(f"top_k must be at least 1, not {top_k}.")
+        _stay_on_this_thread()
+        answers = []
+        for query in self._checked(queries):
+            with self._lock.hold(exclusive=False):
+                answers.append(self._nearest(query, top_k))
+        return answers
+
+    def close(self) -> None:
+        """Empties the index and gives its memory back."""
+        with self._one_writer, self._lock.hold(exclusive=True):
+            self._rows.clear()
+            self._codes = self._empty_codes()
+
+    def _append(self, face_ids: Ids, person_ids: Ids, vectors: Floats) -> None:
+        with self._lock.hold(exclusive=True):
+            self._rows.append(face_ids, person_ids, vectors)
+            try:
+                if self._codes:
+                    self._codes.append(vectors)
+            except BaseException:
+                # Codes that no longer follow the rows would hide faces. Without them, search is exact.
+                self._codes = None
+                raise
+
+    def _nearest(self, query: Floats, top_k: int) -> list[Hit]:
+        length = max(_SHORTLIST, 16 * top_k)
+        while self._codes and len(self) > max(EXACT_UP_TO, _DEEPEN * length):
+            rows, floor = self._codes.shortlist(query, length)
+            hits = self._best_people(query, rows, top_k)
+            # A face left out has an estimate under the floor, so it beats a hit only if its estimate is that far off.
+            if len(hits) == top_k:
+                first, last = ((hit.similarity - floor) / self._codes.error for hit in (hits[0], hits[-1]))
+                if first >= 3 and last >= 2:
+                    return hits
+            length *= _DEEPEN
+        return self._best_people(query, np.arange(len(self)), top_k)
+
+    def _best_people(self, query: Floats, rows: Ids, top_k: int) -> list[Hit]:
+        scores = self._rows.scores(query, rows)
+        depth = _DEEPEN * top_k
+        while True:
+            cut = np.partition(scores, -depth)[-depth] if depth < len(scores) else -np.inf
+            best = np.flatnonzero(scores >= cut)
+            faces, people = self._rows.face_ids(rows[best]), self._rows.person_ids(rows[best])
+            order = np.lexsort((faces, -scores[best]))
+            firsts = order[np.sort(np.unique(people[order], return_index=True)[1])[:top_k]]
+            if len(firsts) == top_k or len(best) == len(scores):
+                similarities = np.clip(scores[best[firsts]], -1, 1)
+                return list(map(Hit, people[firsts].tolist(), faces[firsts].tolist(), similarities.tolist()))
+            depth *= _DEEPEN
+
+    def _empty_codes(self) -> Codes | None:
+        return Codes(self._dimension) if self._dimension in DIMENSIONS else None
+
+    def _checked(self, vectors: Floats) -> Floats:
+        vectors = np.ascontiguousarray(vectors, np.float32)
+        if vectors.shape == (0,):
+            return vectors.reshape(0, self._dimension)
+        if vectors.ndim != 2 or vectors.shape[1] != self._dimension:
+            raise ValueError(f"Expected rows of {self._dimension} numbers, not an array of shape {vectors.shape}.")
+        if not np.isfinite(vectors).all():
+            raise ValueError("A vector holds NaN or infinity.")
+        return vectors
+
+
+def _stay_on_this_thread() -> None:
+    """Callers already take one core each, and FAISS would size its pool by the host. OpenMP sets this per thread."""
+    faiss.omp_set_num_threads(1)

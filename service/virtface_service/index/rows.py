@@ -1,0 +1,77 @@
+"""The faces of a gallery as dense rows: ids and exact float32 vectors."""
+
+import faiss
+import numpy as np
+from numpy.typing import NDArray
+
+from virtface_models.faces import Floats
+
+Ids = NDArray[np.int64]
+
+
+class Rows:
+    """Not thread-safe. The arrays are resized in place, so no view of them may leave this class."""
+
+    def __init__(self, dimension: int) -> None:
+        self._dimension = dimension
+        self._vectors: Floats = np.empty((0, dimension), np.float32)
+        self._face_ids: Ids = np.empty(0, np.int64)
+        self._person_ids: Ids = np.empty(0, np.int64)
+        self._row_of: dict[int, int] = {}
+
+    def __len__(self) -> int:
+        return len(self._row_of)
+
+    def __contains__(self, face_id: int) -> bool:
+        return face_id in self._row_of
+
+    def face_ids(self, rows: Ids) -> Ids:
+        return self._face_ids[rows]
+
+    def person_ids(self, rows: Ids) -> Ids:
+        return self._person_ids[rows]
+
+    def scores(self, query: Floats, rows: Ids) -> Floats:
+        """Exact inner products, read in place on the calling thread: NumPy would copy the rows and wake a pool."""
+        scores = np.empty(len(rows), np.float32)
+        pointers = [faiss.swig_ptr(array) for array in (scores, query, self._vectors, rows)]
+        faiss.fvec_inner_products_by_idx(*pointers, self._dimension, 1, len(rows))
+        return scores
+
+    def append(self, face_ids: Ids, person_ids: Ids, vectors: Floats) -> None:
+        start, end = len(self), len(self) + len(face_ids)
+        if end > len(self._face_ids):
+            self._resize(end)
+        self._vectors[start:end] = vectors
+        self._face_ids[start:end] = face_ids
+        self._person_ids[start:end] = person_ids
+        self._row_of.update(zip(face_ids.tolist(), range(start, end), strict=True))
+
+    def remove(self, face_id: int) -> int:
+        """Moves the last row into this face's place, wipes the last, and returns the place."""
+        row = self._row_of.pop(face_id)
+        last = len(self)
+        if row != last:
+            self._row_of[int(self._face_ids[last])] = row
+        for array in (self._vectors, self._face_ids, self._person_ids):
+            array[row] = array[last]
+            array[last] = 0
+        if len(self._face_ids) - last > 2 * _spare(last):
+            self._resize(last)
+        return row
+
+    def clear(self) -> None:
+        self._row_of = {}
+        self._vectors.fill(0)
+        self._resize(0)
+
+    def _resize(self, rows: int) -> None:
+        # realloc moves a large block by remapping its pages: no copy to wait for, and never two blocks at once.
+        capacity = rows + _spare(rows)
+        self._vectors.resize((capacity, self._dimension), refcheck=False)
+        self._face_ids.resize(capacity, refcheck=False)
+        self._person_ids.resize(capacity, refcheck=False)
+
+
+def _spare(rows: int) -> int:
+    return min(rows // 8, 4096) + 8
