@@ -1,0 +1,73 @@
+"""Finds photos in folders as people keep them. The bytes decide what is an image, so no file is judged by its suffix."""
+
+import os
+import unicodedata
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from virtface_models.errors import InvalidRequest, NotFound
+
+_LITTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "__macosx", "@eadir", "$recycle.bin", "lost+found"}
+
+
+def labelled_photos(root: str | Path) -> list[tuple[str, Path]]:
+    """Every `root/<person>/<photo>`, sorted. A person's sub-folders count as theirs."""
+    root = Path(root)
+    if not root.is_dir():
+        raise NotFound(f"{root} is not a folder. Give one that holds <person>/<photo>.")
+    found = {folder: list(_files_under(folder, {root.resolve()})) for folder in _entries(root) if folder.is_dir()}
+    found = {folder: files for folder, files in found.items() if files}
+    if not found:
+        raise InvalidRequest(f"{root} holds no labelled photos. Put each person's photos in {root}/<person>/.")
+    if len(found) == 1:
+        _refuse_wrapper(*next(iter(found.items())))
+    return sorted((person_name(folder.name), file) for folder, files in found.items() for file in files)
+
+
+def unlabelled_files(root: str | Path) -> list[Path]:
+    """The files that lie in `root` itself, which `labelled_photos` cannot give to anyone."""
+    return [path for path in _entries(Path(root)) if path.is_file()]
+
+
+def photo_files(paths: Iterable[str | Path]) -> list[Path]:
+    """The given files, and the files under the given folders, in order."""
+    files: list[Path] = []
+    for path in map(Path, paths):
+        if not path.exists():
+            raise NotFound(f"{path} does not exist.")
+        files.extend(_files_under(path, set()) if path.is_dir() else [path])
+    return files
+
+
+def person_name(text: str) -> str:
+    """A name in NFC, as macOS and other systems spell accents differently."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:  # a folder unpacked from an old Windows archive
+        text = os.fsencode(text).decode("latin-1")
+    return unicodedata.normalize("NFC", text)
+
+
+def _entries(folder: Path) -> list[Path]:
+    return sorted(p for p in folder.iterdir() if not p.name.startswith(".") and p.name.lower() not in _LITTER)
+
+
+def _files_under(folder: Path, above: set[Path]) -> Iterator[Path]:
+    real = folder.resolve()
+    if real in above:  # a link that leads back up
+        return
+    for path in _entries(folder):
+        if path.is_dir():
+            yield from _files_under(path, above | {real})
+        elif path.is_file() or not path.exists():  # a broken link is kept, so that its reader reports it
+            yield path
+
+
+def _refuse_wrapper(folder: Path, files: list[Path]) -> None:
+    """An unpacked archive adds a level, and everyone in it would be taken for one person."""
+    inner = [file.relative_to(folder).parts[0] for file in files if file.parent != folder]
+    if len(set(inner)) > 1 and len(inner) > len(files) / 2:
+        raise InvalidRequest(
+            f"{folder.parent} holds only {folder.name}/, which holds further folders. If those are people, give "
+            f"{folder} instead; if it is one person, move the photos up into {folder}."
+        )

@@ -1,0 +1,108 @@
+"""The similarity of every pair of faces, worked through in blocks so that memory does not grow with the pairs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from virtface_models.errors import InvalidRequest
+from virtface_models.faces import Floats
+
+Labels: TypeAlias = NDArray[np.integer[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+Doubles: TypeAlias = NDArray[np.float64]
+
+_BINS = 1 << 16
+_BLOCK = 768
+
+
+@dataclass(frozen=True)
+class PairBlock:
+    """`scores[i, j]` compares face `row + i` with face `column + j`. The masks hold each pair of the set once."""
+
+    row: int
+    column: int
+    scores: Floats
+    same: Mask
+    different: Mask
+
+    def faces(self, mask: Mask) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        rows, columns = np.nonzero(mask)
+        return rows + self.row, columns + self.column
+
+
+def pair_blocks(embeddings: Floats, labels: Labels) -> Iterator[PairBlock]:
+    vectors, labels = np.asarray(embeddings, dtype=np.float32), np.asarray(labels)
+    if vectors.ndim != 2 or labels.shape != vectors.shape[:1]:
+        raise InvalidRequest(f"Give one label for each embedding, not {labels.shape} for {vectors.shape}.")
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    if not (np.isfinite(lengths) & (lengths > 0)).all():
+        raise InvalidRequest("Some embeddings are zero or not finite, so the model that made them is broken.")
+    vectors = vectors / lengths
+    for row in range(0, len(vectors), _BLOCK):
+        for column in range(row, len(vectors), _BLOCK):
+            rows, columns = slice(row, row + _BLOCK), slice(column, column + _BLOCK)
+            same = labels[rows, None] == labels[None, columns]
+            different = ~same
+            if row == column:
+                same, different = np.triu(same, 1), np.triu(different, 1)
+            yield PairBlock(row, column, vectors[rows] @ vectors[columns].T, same, different)
+
+
+@dataclass(frozen=True)
+class ScoreCounts:
+    """Histograms of same-person and different-person scores over [-1, 1], in bins 0.00003 wide."""
+
+    same: NDArray[np.int64]
+    different: NDArray[np.int64]
+
+    @classmethod
+    def of_scores(cls, same: Floats, different: Floats) -> Self:
+        return cls(_histogram(same), _histogram(different))
+
+    @classmethod
+    def of_all_pairs(cls, embeddings: Floats, labels: Labels) -> Self:
+        same, different = np.zeros(_BINS, np.int64), np.zeros(_BINS, np.int64)
+        for block in pair_blocks(embeddings, labels):
+            same += _histogram(block.scores[block.same])
+            different += _histogram(block.scores[block.different])
+        return cls(same, different)
+
+    @property
+    def same_pairs(self) -> int:
+        return int(self.same.sum())
+
+    @property
+    def different_pairs(self) -> int:
+        return int(self.different.sum())
+
+    def threshold_at(self, fmr: float) -> float:
+        """The lowest threshold that lets at most that share of the different-person pairs match."""
+        allowed = int(fmr * self.different_pairs + 1e-6)
+        return int(np.argmax(_at_or_above(self.different) <= allowed)) * 2 / _BINS - 1
+
+    def false_matches(self, threshold: float) -> int:
+        return int(self.different[_edge(threshold) :].sum())
+
+    def accepted(self, threshold: float) -> int:
+        return int(self.same[_edge(threshold) :].sum())
+
+    def sweep(self) -> tuple[Doubles, NDArray[np.int64], NDArray[np.int64]]:
+        """Every threshold, with the same-person and the different-person pairs that reach it."""
+        return np.linspace(-1, 1, _BINS + 1), _at_or_above(self.same), _at_or_above(self.different)
+
+
+def _histogram(scores: Floats) -> NDArray[np.int64]:
+    # Scaling by a power of two is exact, so a score is never rounded across the edge of a bin.
+    bins = np.floor(np.asarray(scores) * (_BINS // 2)).astype(np.intp) + _BINS // 2
+    return np.bincount(bins.clip(0, _BINS - 1), minlength=_BINS).astype(np.int64, copy=False)
+
+
+def _edge(threshold: float) -> int:
+    return max(0, round((threshold + 1) * _BINS / 2))
+
+
+def _at_or_above(counts: NDArray[np.int64]) -> NDArray[np.int64]:
+    return np.append(counts[::-1].cumsum()[::-1], 0)
