@@ -1,1 +1,54 @@
-"""Photo to faces to embeddings, with model packs, thresholds and metrics."""
+"""Photo to faces to embeddings, with model packs, thresholds and metrics.
+
+>>> FaceEngine().verify("a.jpg", "b.jpg").match  # doctest: +SKIP
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from virtface_models import errors
+from virtface_models.errors import VirtfaceError
+
+if TYPE_CHECKING:
+    from virtface_models.decide import Decision
+    from virtface_models.engine import FaceEngine
+    from virtface_models.faces import Box, Face, Quality
+    from virtface_models.given import Embedding
+    from virtface_models.limits import Limits
+    from virtface_models.verification import Verification
+
+__all__ = [
+    "Box",
+    "Decision",
+    "Embedding",
+    "Face",
+    "FaceEngine",
+    "Limits",
+    "Quality",
+    "Verification",
+    "VirtfaceError",
+    "errors",
+]
+
+# Loaded on first use: `virtface --help` imports this package, and must not wait for NumPy and the runtimes.
+_HOMES = {
+    "Box": "faces",
+    "Decision": "decide",
+    "Embedding": "given",
+    "Face": "faces",
+    "FaceEngine": "engine",
+    "Limits": "limits",
+    "Quality": "faces",
+    "Verification": "verification",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

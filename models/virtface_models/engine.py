@@ -1,0 +1,175 @@
+"""One photo's way: decode, detect, align, embed, decide."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from virtface_models.align import align, as_aligned, box_of
+from virtface_models.catalog import default_pack, detector_file, load_pack
+from virtface_models.choose import FaceChoice, check_choice, choose
+from virtface_models.cpus import available_cpus
+from virtface_models.decide import decide
+from virtface_models.decode import Source, open_photo, preview_jpeg
+from virtface_models.detect import find_faces
+from virtface_models.embed import Embedder
+from virtface_models.errors import InvalidRequest, VirtfaceError
+from virtface_models.faces import Face, Floats, Pixels
+from virtface_models.given import Embedding, unit_vector
+from virtface_models.limits import Limits, PixelBudget
+from virtface_models.pack import Pack
+from virtface_models.quality import assess
+from virtface_models.runtime import DEVICES
+from virtface_models.sighting import Sighting
+from virtface_models.verification import Verification
+from virtface_models.yunet import load_detector
+
+__all__ = ["Embedding", "FaceChoice", "FaceEngine", "Limits", "Source", "Verification"]
+
+_BUDGET_MEGAPIXELS_PER_THREAD = 16
+
+
+class FaceEngine:
+    """Finds, embeds and compares faces. Make one and share it between threads.
+
+    `model` is a pack, its name or its folder. `threads` callers run at once, on one core each, and others wait.
+    `on_stage` is told the seconds that each stage of each photo took.
+    """
+
+    def __init__(
+        self,
+        model: str | Path | Pack | None = None,
+        *,
+        device: str = "cpu",
+        threads: int | None = None,
+        limits: Limits = Limits(),  # noqa: B008
+        on_stage: Callable[[str, float], None] | None = None,
+    ) -> None:
+        if device not in DEVICES:
+            raise InvalidRequest(f"The device must be cpu or cuda, not {device!r}.")
+        if threads is not None and threads < 1:
+            raise InvalidRequest(f"`threads` must be at least 1, not {threads}.")
+        self.pack, self.notice = default_pack() if model is None else (load_pack(model), None)
+        self.device = device
+        self.threads = threads or available_cpus()
+        self.limits = limits
+        self._embedder = Embedder(self.pack, device=device, threads=self.threads)
+        self._detector = load_detector(detector_file(), device)
+        self.detector: str = self._detector.name
+        self.runtime: str = self._embedder.network.name
+        self._on_stage = on_stage
+        self._cores = threading.Semaphore(self.threads)
+        self._budget = PixelBudget(int(1e6 * max(limits.megapixels, _BUDGET_MEGAPIXELS_PER_THREAD * self.threads)))
+
+    def faces(self, source: Source, *, aligned: bool = False) -> list[Face]:
+        """Every face, largest first. With `aligned`, the image is taken as a ready crop."""
+        return self._faces(source, aligned, lambda seen, _: seen)
+
+    def face(
+        self, source: Source, *, face: FaceChoice = "dominant", aligned: bool = False, strict: bool = False
+    ) -> Face:
+        """The one face that is meant. With `strict`, a photo in which none clearly dominates is refused."""
+        check_choice(face)
+        count = 0
+
+        def pick(seen: list[Sighting], center: complex) -> list[Sighting]:
+            nonlocal count
+            count = len(seen)
+            return [choose(seen, center, face, strict=strict)[0]]
+
+        from dataclasses import replace
+
+        return replace(self._faces(source, aligned, pick)[0], faces_seen=count)
+
+    def subject(
+        self,
+        source: Source | Embedding,
+        *,
+        field: str | None = None,
+        face: FaceChoice = "dominant",
+        aligned: bool = False,
+        strict: bool = False,
+    ) -> tuple[Floats, Face | None]:
+        """One unit vector, from a photo or a given embedding. An error names `field`."""
+        try:
+            if isinstance(source, Embedding):
+                return unit_vector(source, self.pack.id, self.pack.dimension), None
+            found = self.face(source, face=face, aligned=aligned, strict=strict)
+        except VirtfaceError as error:
+            if field is None:
+                raise
+            raise type(error)(f"{field}: {error.detail}", field=field) from error
+        return found.embedding, found
+
+    def embed_crops(self, crops: Pixels) -> Floats:
+        """Aligned crops, N × height × width × RGB, to unit rows."""
+        crops = np.asarray(crops)
+        if crops.dtype != np.uint8 or crops.ndim != 4 or crops.shape[3] != 3 or 0 in crops.shape[1:]:
+            raise InvalidRequest(
+                f"Crops must be N × height × width × RGB of uint8, not {crops.shape} of {crops.dtype}."
+            )
+        with self._cores:
+            return self._embedder([Image.fromarray(crop) for crop in crops])
+
+    def verify(
+        self,
+        a: Source | Embedding,
+        b: Source | Embedding,
+        *,
+        fmr: float | None = None,
+        threshold: float | None = None,
+        face_a: FaceChoice = "dominant",
+        face_b: FaceChoice = "dominant",
+        aligned_a: bool = False,
+        aligned_b: bool = False,
+    ) -> Verification:
+        """Are these the same person? `fmr` is the wanted chance that two different people match."""
+        decision = decide(self.pack, fmr=fmr, threshold=threshold)
+        vector_a, found_a = self.subject(a, field=_field(a, "a"), face=face_a, aligned=aligned_a)
+        vector_b, found_b = self.subject(b, field=_field(b, "b"), face=face_b, aligned=aligned_b)
+        similarity = min(max(float(vector_a @ vector_b), -1.0), 1.0)
+        return Verification(similarity >= decision.threshold, similarity, found_a, found_b, (), decision)
+
+    def preview(self, source: Source, longest_side: int) -> tuple[bytes, int, int]:
+        """An upright JPEG of the photo, with the photo's width and height as shown."""
+        with self._cores:
+            return preview_jpeg(source, longest_side, self.limits, self._budget)
+
+    def _faces(
+        self, source: Source, aligned: bool, pick: Callable[[list[Sighting], complex], Sequence[Sighting]]
+    ) -> list[Face]:
+        with self._cores:
+            with open_photo(source, self.limits, self._budget) as photo:
+                with self._stage("detect"):
+                    seen = [as_aligned(photo)] if aligned else find_faces(photo, self._detector, self.limits.faces)
+                wanted = pick(seen, complex(photo.width, photo.height) / 2)
+                with self._stage("align"):
+                    crops = [align(photo, face.landmarks) for face in wanted]
+            with self._stage("embed"):
+                vectors = self._embedder(crops)
+            return [
+                Face(
+                    box=box_of(face, photo),
+                    landmarks=tuple((round(p.real, 2), round(p.imag, 2)) for p in face.landmarks),
+                    confidence=round(face.confidence, 3),
+                    quality=assess(crop, face),
+                    crop=np.asarray(crop),
+                    embedding=vector,
+                )
+                for face, crop, vector in zip(wanted, crops, vectors, strict=True)
+            ]
+
+    @contextmanager
+    def _stage(self, name: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        if self._on_stage:
+            self._on_stage(name, time.perf_counter() - started)
+
+
+def _field(source: Source | Embedding, side: str) -> str:
+    return f"embedding_{side}" if isinstance(source, Embedding) else f"image_{side}"

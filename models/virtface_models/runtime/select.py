@@ -1,0 +1,23 @@
+"""Which runtime and precision each network gets."""
+
+from virtface_models.runtime.batching import Batching
+from virtface_models.runtime.network import Network
+from virtface_models.runtime.onnx_runtime import OnnxRuntimeNetwork
+from virtface_models.runtime.open_vino import OpenVinoNetwork, cpu_has_bf16, load_openvino
+
+DEVICES = ("cpu", "cuda")
+
+
+def detector_network(graph: bytes, device: str) -> Network:
+    """ONNX Runtime takes each photo's own shape without compiling for it."""
+    if device == "cuda":
+        return Batching(OnnxRuntimeNetwork(graph, cuda=True), largest=8)
+    return OnnxRuntimeNetwork(graph)
+
+
+def embedder_network(graph: bytes, sample_shape: tuple[int, ...], device: str, threads: int) -> Network:
+    if device == "cuda":
+        return Batching(OnnxRuntimeNetwork(graph, cuda=True), largest=64)
+    if load_openvino() is None:
+        return OnnxRuntimeNetwork(graph)
+    return OpenVinoNetwork(graph, sample_shape, threads=threads, bf16=cpu_has_bf16())
