@@ -1,0 +1,31 @@
+"""The folder that holds a deployment's SQLite file and its packs. Only its owner can read them."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from virtface_models.errors import Unavailable
+
+
+class DataFolder:
+    def __init__(self, path: Path | None) -> None:
+        self.path = (Path(path).expanduser() if path else _default()).absolute()
+        self.database = self.path / "virtface.db"
+        self.packs = self.path / "packs"
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # A folder with other things in it is not ours to close, and a mounted one may not let us.
+            if not any(self.path.iterdir()):
+                with suppress(PermissionError):
+                    self.path.chmod(0o700)
+            self.packs.mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            cause = "it is a file" if self.path.is_file() else error.strerror
+            raise Unavailable(
+                f"The data folder {self.path} cannot be used: {cause}. Name another with --data-dir."
+            ) from None
+
+
+def _default() -> Path:
+    home = Path(os.environ.get("XDG_DATA_HOME", ""))
+    return (home if home.is_absolute() else Path.home() / ".local/share") / "virtface"

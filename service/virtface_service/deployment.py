@@ -1,0 +1,84 @@
+"""One database with its galleries, keys and models. The routes and the commands both work through it."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+from virtface_models.engine import FaceEngine, Limits
+from virtface_models.errors import ModelMismatch, Unavailable
+from virtface_models.pack import Pack
+from virtface_service.data_folder import DataFolder
+from virtface_service.galleries.galleries import Galleries
+from virtface_service.galleries.indexes import Indexes
+from virtface_service.keys import Keys
+from virtface_service.packs_in_use import PacksInUse
+from virtface_service.store import gallery_rows
+from virtface_service.store.database import Database
+
+_log = logging.getLogger("virtface.store")
+
+
+class Deployment:
+    """Blocking and thread-safe. Models and indexes load on first use, or in `warm_up`."""
+
+    def __init__(
+        self,
+        *,
+        data_dir: Path | None = None,
+        database_url: str | None = None,
+        model: str | Path | Pack | None = None,
+        device: str = "cpu",
+        limits: Limits = Limits(),  # noqa: B008 (frozen)
+        threads: int | None = None,
+        on_stage: Callable[[str, float], None] | None = None,
+    ) -> None:
+        self.folder = DataFolder(data_dir)
+        self.database = Database(database_url, self.folder.database)
+        start = partial(FaceEngine, device=device, limits=limits, threads=threads, on_stage=on_stage)
+        self.packs = PacksInUse(self.database, self.folder.packs, model, start)
+        self.indexes = Indexes(self.database)
+        self.galleries = Galleries(self.database, self.packs, self.indexes, on_stage)
+        self.keys = Keys(self.database)
+
+    @property
+    def engine(self) -> FaceEngine:
+        """For work without a gallery. A gallery uses its own pack."""
+        return self.packs.engine(self.packs.own()[0])
+
+    @property
+    def notice(self) -> str | None:
+        return self.packs.own()[1]
+
+    def warm_up(self) -> None:
+        """Load every model and index, and finish any erasure that a crash cut short."""
+        self.packs.engine(self.packs.own()[0])
+        try:
+            self.galleries.finish_erasures()
+        except Unavailable as error:  # A full disk must not keep the galleries from being read.
+            _log.warning("An earlier deletion could not be finished. %s", error.detail)
+        with self.database.reading() as connection:
+            galleries = gallery_rows.listed(connection)
+        for gallery in galleries:
+            try:
+                engine = self.packs.engine(self.packs.of(gallery))
+            except ModelMismatch as error:  # The other galleries can still be served.
+                _log.warning(error.detail)
+            else:
+                self.indexes.load(gallery, engine.pack.dimension)
+
+    def check(self) -> None:
+        """Raises `Unavailable` unless the database answers."""
+        self.database.check()
+        self.indexes.drop_deleted()
+
+    def close(self) -> None:
+        self.indexes.clear()
+        self.database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

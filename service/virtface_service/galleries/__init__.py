@@ -1,0 +1,1 @@
+"""Galleries of enrolled people. `galleries.Galleries` is the way in."""

@@ -1,0 +1,25 @@
+"""Stored crops are PNG. Being lossless, they give another model the very pixels that the first one saw."""
+
+import io
+
+import numpy as np
+from PIL import Image
+
+from virtface_models.faces import Pixels
+
+MEDIA_TYPE = "image/png"
+
+
+def encode_crop(crop: Pixels) -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(crop).save(file, "PNG", compress_level=1)
+    return file.getvalue()
+
+
+def decode_crop(png: bytes) -> Pixels | None:
+    """None if it is damaged."""
+    try:
+        with Image.open(io.BytesIO(png), formats=["PNG"]) as image:
+            return np.asarray(image.convert("RGB"))
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+        return None

@@ -1,0 +1,50 @@
+"""Looks galleries and people up, and notices a gallery that changes under a request."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from sqlalchemy import Connection
+
+from virtface_models.errors import NotFound, Unavailable
+from virtface_service.galleries.names import gallery_name, person_id
+from virtface_service.store import gallery_rows, person_rows
+from virtface_service.store.gallery_rows import GalleryRow
+from virtface_service.store.person_rows import PersonRow
+
+Result = TypeVar("Result")
+
+
+class Overtaken(Unavailable):
+    """Photos are embedded outside any transaction, and meanwhile another write made that work void."""
+
+    def __init__(self) -> None:
+        super().__init__("The gallery kept changing during the request, so nothing was done. Try again.")
+
+
+def find_gallery(connection: Connection, name: str, *, lock: bool = False) -> GalleryRow:
+    if gallery := gallery_rows.find(connection, gallery_name(name), lock=lock):
+        return gallery
+    raise NotFound("There is no such gallery. Create it with PUT /v1/galleries/{gallery} or `virtface enroll`.")
+
+
+def find_person(connection: Connection, gallery: GalleryRow, person: str) -> PersonRow:
+    if row := person_rows.find(connection, gallery.id, person_id(person)):
+        return row
+    raise NotFound("The gallery has no such person. Enrolling a photo creates one.")
+
+
+def still_same(connection: Connection, gallery: GalleryRow, *, lock: bool = False) -> GalleryRow:
+    """The gallery as it is now, provided that it was neither replaced nor moved to another model."""
+    now = find_gallery(connection, gallery.name, lock=lock)
+    if (now.id, now.model) != (gallery.id, gallery.model):
+        raise Overtaken
+    return now
+
+
+def until_not_overtaken(work: Callable[[], Result]) -> Result:
+    for _ in range(2):
+        try:
+            return work()
+        except Overtaken:
+            continue
+    return work()

@@ -1,0 +1,90 @@
+"""Compares a photo with one enrolled person, or with a whole gallery."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from virtface_models.decide import decide, decide_search
+from virtface_models.engine import Embedding, FaceChoice, Verification
+from virtface_models.errors import NotFound
+from virtface_models.faces import Face
+from virtface_service.galleries.finding import find_gallery, find_person, still_same
+from virtface_service.galleries.indexes import Indexes, similarity
+from virtface_service.galleries.results import Candidate, Identification, IdentifiedFace
+from virtface_service.packs_in_use import PacksInUse
+from virtface_service.store import face_rows
+from virtface_service.store.database import Database
+
+
+class Matcher:
+    def __init__(
+        self, database: Database, packs: PacksInUse, indexes: Indexes, on_stage: Callable[[str, float], None] | None
+    ) -> None:
+        self._database = database
+        self._packs = packs
+        self._indexes = indexes
+        self._on_stage = on_stage
+
+    def verify(
+        self,
+        name: str,
+        person: str,
+        source: bytes | Embedding,
+        *,
+        fmr: float | None,
+        threshold: float | None,
+        face: FaceChoice,
+        aligned: bool,
+    ) -> Verification:
+        with self._database.reading() as connection:
+            gallery = find_gallery(connection, name)
+            find_person(connection, gallery, person)
+        pack = self._packs.of(gallery)
+        field = "embedding" if isinstance(source, Embedding) else "image"
+        query, found = self._packs.engine(pack).subject(source, field=field, face=face, aligned=aligned)
+        # The faces are read after the slow step, so that a deletion meanwhile already counts.
+        with self._database.reading() as connection:
+            gallery = still_same(connection, gallery)
+            number = find_person(connection, gallery, person).number
+            numbers = [row.number for row in face_rows.of_people(connection, gallery.id, [number])[number]]
+            batches = face_rows.vectors_of(connection, gallery, numbers)
+            scores = [similarity(query, vector) for batch in batches for vector in batch.vectors]
+        if not scores:
+            raise NotFound("The person has no enrolled face to compare with. Enrol a photo of them first.")
+        decision = decide(pack, fmr=gallery.fmr if fmr is None else fmr, threshold=threshold, faces=len(scores))
+        return Verification(max(scores) >= decision.threshold, max(scores), found, None, (), decision)
+
+    def identify(
+        self,
+        name: str,
+        source: bytes | Embedding,
+        *,
+        top_k: int,
+        fpir: float | None,
+        threshold: float | None,
+        aligned: bool,
+    ) -> Identification:
+        with self._database.reading() as connection:
+            gallery = find_gallery(connection, name)
+        pack = self._packs.of(gallery)
+        engine = self._packs.engine(pack)
+        faces: list[Face | None]
+        if isinstance(source, Embedding):
+            faces, queries = [None], [engine.subject(source, field="embedding")[0]]
+        else:
+            faces = list(engine.faces(source, aligned=aligned))
+            queries = [face.embedding for face in faces if face]
+        nearest: list[list[Candidate]] = []
+        if queries:
+            started = time.perf_counter()
+            nearest, gallery = self._indexes.nearest(gallery, np.stack(queries), top_k)
+            if self._on_stage:
+                self._on_stage("search", time.perf_counter() - started)
+        fpir = gallery.fpir if fpir is None else fpir
+        decision = decide_search(pack, fpir=fpir, threshold=threshold, faces=gallery.faces)
+        answers = (
+            IdentifiedFace(face, best[0] if best and best[0].similarity >= decision.threshold else None, tuple(best))
+            for face, best in zip(faces, nearest, strict=True)
+        )
+        return Identification(tuple(answers), decision)

@@ -1,0 +1,132 @@
+"""Gives each gallery the pack that it was made with, and the deployment its own."""
+
+import hashlib
+import io
+import logging
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from virtface_models.catalog import DEFAULT, bundled_notice, default_pack, load_pack
+from virtface_models.engine import FaceEngine
+from virtface_models.errors import InvalidPack, ModelMismatch, Unavailable
+from virtface_models.pack import EMBEDDER, MANIFEST, Pack
+from virtface_service.store import pack_rows
+from virtface_service.store.database import Database
+from virtface_service.store.gallery_rows import GalleryRow
+from virtface_service.store.pack_rows import Choice
+
+PACK_FILES = (MANIFEST, EMBEDDER)
+_log = logging.getLogger("virtface.models")
+
+
+class PacksInUse:
+    """The database holds each pack under a key, and `folder` an unpacked copy of it. Nothing loads before its use."""
+
+    def __init__(
+        self, database: Database, folder: Path, named: str | Path | Pack | None, start: Callable[[Pack], FaceEngine]
+    ) -> None:
+        self._database = database
+        self._folder = folder
+        self._named = named
+        self._start = start
+        self._lock = threading.RLock()
+        self._own: tuple[Pack, str | None] | None = None
+        self._packs: dict[str, Pack] = {}
+        self._engines: dict[tuple[str, str | None], FaceEngine] = {}
+
+    def own(self) -> tuple[Pack, str | None]:
+        """The pack for new galleries and for work without one, and the notice if it is a stand-in for the default."""
+        if self._own is None:
+            with self._lock:
+                self._own = self._own or (self._choose() if self._named is None else (load_pack(self._named), None))
+        return self._own
+
+    def of(self, gallery: GalleryRow) -> Pack:
+        # A named pack with the gallery's id is the same model, perhaps calibrated anew.
+        if self._named is not None and (named := self.own()[0]).id == gallery.model and named.calibration:
+            return named
+        try:
+            return self._stored(gallery.pack)
+        except InvalidPack as error:
+            _log.warning(error.detail)
+            raise ModelMismatch(
+                f"The gallery needs the model {gallery.model}, whose stored pack cannot be loaded. "
+                "Serve that pack with --model, or move the gallery to another with `virtface reembed`."
+            ) from None
+
+    def engine(self, pack: Pack) -> FaceEngine:
+        key = (pack.id, pack.calibration.id if pack.calibration else None)
+        if key not in self._engines:
+            with self._lock:
+                if key not in self._engines:
+                    self._engines[key] = self._start(pack)
+        return self._engines[key]
+
+    def keep(self, connection: Connection, pack: Pack) -> str:
+        """Make sure that the database holds this pack, and return its key."""
+        manifest = pack.manifest.model_dump_json(indent=1).encode()
+        # The manifest holds the weights' hash, so it tells packs apart, also two calibrations of one model.
+        key = next((k for k, p in list(self._packs.items()) if p is pack), hashlib.sha256(manifest).hexdigest()[:24])
+        if not pack_rows.holds(connection, key):
+            copy = self._unpacked(key, pack.copy_to)
+            pack_rows.add_file(connection, key, MANIFEST, io.BytesIO(manifest))
+            with copy.weights.open("rb") as weights:
+                pack_rows.add_file(connection, key, EMBEDDER, weights)
+        return key
+
+    def _choose(self) -> tuple[Pack, str | None]:
+        with self._database.reading() as connection:
+            choice = pack_rows.choice(connection)
+        if choice is None:
+            pack, notice = default_pack()
+            later = (
+                notice and f"{bundled_notice()} This deployment keeps it until `virtface reembed --model {DEFAULT}`."
+            )
+            with self._database.writing() as connection:
+                mine = Choice(self.keep(connection, pack), later)
+                if pack_rows.choose(connection, mine):
+                    return self._stored(mine.pack), notice
+            return self._choose()  # Another process was first.
+        if choice.notice:
+            _log.warning(choice.notice)
+        return self._stored(choice.pack), choice.notice
+
+    def _stored(self, key: str) -> Pack:
+        def fetch(folder: Path) -> None:
+            with self._database.reading() as connection:
+                for name in PACK_FILES:
+                    with (folder / name).open("wb") as file:
+                        file.writelines(pack_rows.read_file(connection, key, name))
+
+        if key not in self._packs:
+            with self._lock:
+                if key not in self._packs:
+                    self._packs[key] = self._unpacked(key, fetch)
+        return self._packs[key]
+
+    def _unpacked(self, key: str, fill: Callable[[Path], object]) -> Pack:
+        """The copy in the data folder, which `fill` writes if it is absent or damaged."""
+        target = self._folder / key
+        try:
+            return Pack.load(target)
+        except InvalidPack:
+            pass
+        try:
+            staging = Path(tempfile.mkdtemp(prefix=".unpacking-", dir=self._folder))
+            try:
+                fill(staging)
+                target.mkdir(mode=0o700, exist_ok=True)
+                # File by file: another process may be doing the same, and both write the same content.
+                for name in reversed(PACK_FILES):
+                    (staging / name).chmod(0o600)
+                    (staging / name).replace(target / name)
+            finally:
+                shutil.rmtree(staging, ignore_errors=True)
+        except OSError as error:
+            raise Unavailable(f"A model pack cannot be copied into the data folder: {error.strerror}.") from None
+        return Pack.load(target)

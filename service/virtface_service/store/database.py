@@ -1,0 +1,119 @@
+"""Transactions on SQLite or PostgreSQL. Any trouble with the database or its disk becomes `Unavailable`."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+
+from sqlalchemy import URL, Connection, Engine, Table, exc, make_url
+from sqlalchemy.dialects import postgresql, sqlite
+
+from virtface_models.errors import InvalidRequest, Unavailable
+from virtface_service.store.migrate import is_current, migrate
+from virtface_service.store.postgres import Postgres
+from virtface_service.store.sqlite import Sqlite
+
+_log = logging.getLogger("virtface.store")
+_OUR_OWN_FAULTS = (exc.IntegrityError, exc.DataError)
+
+
+class Backend(Protocol):
+    engine: Engine
+
+    def prepare(self) -> None:
+        """Called once the schema is known not to be newer than ours."""
+
+    def reading(self) -> AbstractContextManager[Connection]: ...
+
+    def writing(self) -> AbstractContextManager[Connection]: ...
+
+    def flush_erasures(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Database:
+    def __init__(self, url: str | None, default_file: Path) -> None:
+        self._backend = _backend_for(url, default_file)
+        self._opened = False
+        try:
+            with self.reading() as connection:
+                current = is_current(connection)
+            with self._translated():
+                self._backend.prepare()
+            if not current:
+                with self.writing() as connection:
+                    migrate(connection)
+        except BaseException:
+            self.close()
+            raise
+        self._opened = True
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """One snapshot, which holds every write acknowledged before its first statement."""
+        with self._translated(), self._backend.reading() as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """All or nothing, and on disk when the block ends."""
+        with self._translated(), self._backend.writing() as connection:
+            yield connection
+
+    def flush_erasures(self) -> None:
+        """Leave no older copy of erased rows in the files that we own."""
+        self._backend.flush_erasures()
+
+    def check(self) -> None:
+        with self.reading() as connection:
+            if not is_current(connection):
+                raise Unavailable("The database has lost its tables or was put back to an older schema. Restart.")
+
+    def close(self) -> None:
+        self._backend.close()
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except _OUR_OWN_FAULTS:
+            raise
+        except exc.TimeoutError:
+            raise Unavailable("The database is busy. Try again.") from None
+        except exc.DBAPIError as error:
+            # Only the first line: later ones may quote a row.
+            cause = str(error.orig).strip().partition("\n")[0]
+            if not self._opened:
+                raise Unavailable(f"The database cannot be opened: {cause}. Check its address and its disk.") from None
+            # The cause can name hosts and users, which are for the operator and not for every client.
+            _log.warning("The database failed: %s", cause)
+            raise Unavailable(
+                "The database cannot be used now: it is unreachable, busy or out of disk space. "
+                "The log has the cause. Trying again is safe."
+            ) from None
+
+
+def insert_if_absent(connection: Connection, table: Table, values: dict[str, Any]) -> bool:
+    """Insert a row unless its key is taken, even by a transaction that runs at the same time."""
+    insert = sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert
+    statement = insert(table).values(values).on_conflict_do_nothing()
+    return bool(connection.execute(statement, execution_options={"preserve_rowcount": True}).rowcount)
+
+
+def _backend_for(text: str | None, default_file: Path) -> Backend:
+    if not text:
+        return Sqlite(default_file)
+    try:
+        url = make_url(text)
+    except (exc.ArgumentError, ValueError):
+        url = URL.create("unknown")
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return Postgres(url)
+    if url.get_backend_name() == "sqlite" and url.database and url.database != ":memory:":
+        return Sqlite(Path(url.database))
+    raise InvalidRequest(
+        "The database URL is not understood. Write postgresql://user:password@host:5432/name, "
+        "or leave it out for SQLite in the data folder."
+    )

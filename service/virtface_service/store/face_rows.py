@@ -1,0 +1,154 @@
+"""Faces with their crops and embeddings. All three share the face's number."""
+
+import json
+import secrets
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, exists, insert, select
+
+from virtface_models.faces import Floats
+from virtface_service.store.erasure import erase
+from virtface_service.store.gallery_rows import GalleryRow
+from virtface_service.store.schema import crops, embeddings, faces, now, people
+
+VECTOR_TYPE = np.dtype("<f4")
+_NUMBERS_AT_ONCE = 1000
+
+_OWNERS = (
+    select(faces.c.number, people.c.person, people.c.name, faces.c.id, embeddings.c.vector)
+    .join(people, and_(people.c.gallery_id == faces.c.gallery_id, people.c.number == faces.c.person_number))
+    .join(embeddings, and_(embeddings.c.gallery_id == faces.c.gallery_id, embeddings.c.number == faces.c.number))
+    .where(faces.c.gallery_id == bindparam("gallery"), embeddings.c.model == bindparam("model"))
+    .where(faces.c.number.in_(bindparam("numbers", expanding=True)))
+)
+
+
+@dataclass(frozen=True)
+class FaceRow:
+    number: int
+    person_number: int
+    digest: str
+    found: dict[str, Any]
+    has_crop: bool
+    id: str = field(default_factory=lambda: secrets.token_hex(12))
+    created_at: str = field(default_factory=now)
+
+
+class Vectors(NamedTuple):
+    numbers: NDArray[np.int64]
+    person_numbers: NDArray[np.int64]
+    vectors: Floats
+
+
+class Owner(NamedTuple):
+    person: str
+    name: str | None
+    face_id: str
+    vector: Floats
+
+
+def add(connection: Connection, gallery: GalleryRow, new: Sequence[tuple[FaceRow, Floats, bytes | None]]) -> None:
+    """Store faces, each with its embedding and perhaps its crop."""
+    if not new:
+        return
+    rows = [vars(face) | {"gallery_id": gallery.id, "found": json.dumps(face.found)} for face, _, _ in new]
+    connection.execute(insert(faces), rows)
+    add_vectors(connection, gallery.id, gallery.model, [(f.number, f.person_number, vector) for f, vector, _ in new])
+    if pictures := [{"gallery_id": gallery.id, "number": face.number, "png": png} for face, _, png in new if png]:
+        connection.execute(insert(crops), pictures)
+
+
+def add_vectors(connection: Connection, gallery_id: int, model: str, new: Sequence[tuple[int, int, Floats]]) -> None:
+    """`new` holds a face's number, its person's number and its embedding."""
+    shared = {"gallery_id": gallery_id, "model": model}
+    rows = [shared | {"number": n, "person_number": p, "vector": v.astype(VECTOR_TYPE).tobytes()} for n, p, v in new]
+    if rows:
+        connection.execute(insert(embeddings), rows)
+
+
+def remove(connection: Connection, gallery_id: int, numbers: Sequence[int]) -> None:
+    for some in _chunks(numbers):
+        for table in (crops, embeddings, faces):
+            erase(connection, table, gallery_id, table.c.number.in_(some))
+
+
+def remove_other_vectors(connection: Connection, gallery: GalleryRow, *, after: int, up_to: int) -> None:
+    """Erase embeddings of any model but the gallery's."""
+    span = embeddings.c.number.between(after + 1, up_to)
+    erase(connection, embeddings, gallery.id, span, embeddings.c.model != gallery.model)
+
+
+def of_people(connection: Connection, gallery_id: int, person_numbers: Sequence[int]) -> dict[int, list[FaceRow]]:
+    """Each person's faces, oldest first."""
+    found: dict[int, list[FaceRow]] = {number: [] for number in person_numbers}
+    for some in _chunks(person_numbers):
+        query = select(faces).where(faces.c.gallery_id == gallery_id, faces.c.person_number.in_(some))
+        for row in connection.execute(query.order_by(faces.c.person_number, faces.c.number)):
+            details = json.loads(row.found)
+            face = FaceRow(row.number, row.person_number, row.digest, details, row.has_crop, row.id, row.created_at)
+            found[row.person_number].append(face)
+    return found
+
+
+def crops_of(connection: Connection, gallery_id: int, numbers: Sequence[int]) -> dict[int, bytes]:
+    query = select(crops.c.number, crops.c.png).where(crops.c.gallery_id == gallery_id)
+    return {n: png for some in _chunks(numbers) for n, png in connection.execute(query.where(crops.c.number.in_(some)))}
+
+
+def vectors_of(connection: Connection, gallery: GalleryRow, numbers: Sequence[int]) -> Iterator[Vectors]:
+    """The embeddings of those of these faces that exist, in batches."""
+    for some in _chunks(numbers):
+        if batch := _vectors(connection, gallery, embeddings.c.number.in_(some), len(some)):
+            yield batch
+
+
+def vectors_after(connection: Connection, gallery: GalleryRow, number: int, limit: int) -> Vectors | None:
+    return _vectors(connection, gallery, embeddings.c.number > number, limit)
+
+
+def owners(connection: Connection, gallery: GalleryRow, numbers: Sequence[int]) -> dict[int, Owner]:
+    """Whose each of these faces is, for those that exist."""
+    return {
+        number: Owner(person, name, face_id, np.frombuffer(vector, VECTOR_TYPE))
+        for some in _chunks(numbers)
+        for number, person, name, face_id, vector in connection.execute(
+            _OWNERS, {"gallery": gallery.id, "model": gallery.model, "numbers": some}
+        )
+    }
+
+
+def lacking(
+    connection: Connection, gallery_id: int, model: str, *, after: int = 0, up_to: int
+) -> dict[int, tuple[int, bool]]:
+    """Faces that have no embedding from `model`, each with its person's number and whether it has a crop."""
+    embedded = exists().where(
+        embeddings.c.gallery_id == gallery_id,
+        embeddings.c.number == faces.c.number,
+        embeddings.c.number.between(after + 1, up_to),  # Implied, but it keeps PostgreSQL from reading them all.
+        embeddings.c.model == model,
+    )
+    query = select(faces.c.number, faces.c.person_number, faces.c.has_crop).where(
+        faces.c.gallery_id == gallery_id, faces.c.number.between(after + 1, up_to), ~embedded
+    )
+    return {number: (person_number, has_crop) for number, person_number, has_crop in connection.execute(query)}
+
+
+def _vectors(connection: Connection, gallery: GalleryRow, which: ColumnElement[bool], limit: int) -> Vectors | None:
+    query = select(embeddings.c.number, embeddings.c.person_number, embeddings.c.vector).where(
+        embeddings.c.gallery_id == gallery.id, embeddings.c.model == gallery.model, which
+    )
+    rows = connection.execute(query.order_by(embeddings.c.number).limit(limit)).all()
+    if not rows:
+        return None
+    numbers, person_numbers, blobs = zip(*rows, strict=True)
+    vectors = np.frombuffer(bytearray().join(blobs), VECTOR_TYPE).reshape(len(rows), -1)
+    return Vectors(np.array(numbers, np.int64), np.array(person_numbers, np.int64), vectors)
+
+
+def _chunks(numbers: Sequence[int]) -> Iterator[list[int]]:
+    for start in range(0, len(numbers), _NUMBERS_AT_ONCE):
+        yield list(numbers[start : start + _NUMBERS_AT_ONCE])
