@@ -1,10 +1,13 @@
 """How every command talks: results on standard output, progress and notes on standard error."""
 
 import json
+import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
+
+from virtface_models.errors import VirtfaceError
 
 Progress: TypeAlias = Callable[[int, int], None]
 """Called with the number of items done and their total."""
@@ -44,3 +47,16 @@ def progress(title: str) -> Iterator[Progress]:
     with rich.Progress(*columns, console=console, transient=True, disable=hidden, redirect_stdout=False) as bar:
         task = bar.add_task(title, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def run_command(command: Callable[[], object]) -> None:
+    """Run a program, and turn a failure that its user can mend into one line and exit status 2."""
+    logging.basicConfig(level=logging.WARNING, format="%(message)s")
+    try:
+        command()
+    except VirtfaceError as error:
+        note(f"error: {error.detail}")
+        sys.exit(2)
+    except OSError as error:
+        note(f"error: {error.strerror}: {error.filename}" if error.filename else f"error: {error}")
+        sys.exit(2)

@@ -1,13 +1,10 @@
 """The `virtface` command. A command imports what it needs when it runs, so that `--help` answers at once."""
 
 import importlib
-import logging
-import sys
 
 import typer
 
-from virtface_models.errors import VirtfaceError
-from virtface_models.terminal import note
+from virtface_models.terminal import run_command
 
 app = typer.Typer(
     help="Verify and identify faces, and train the model that does it.",
@@ -26,12 +23,4 @@ for _name in ("serve", "photos", "galleries", "maintenance", "keys", "models", "
 
 
 def main() -> None:
-    logging.basicConfig(level=logging.WARNING, format="%(message)s")
-    try:
-        app()
-    except VirtfaceError as error:
-        note(f"error: {error.detail}")
-        sys.exit(2)
-    except OSError as error:
-        note(f"error: {error.strerror}: {error.filename}" if error.filename else f"error: {error}")
-        sys.exit(2)
+    run_command(app)

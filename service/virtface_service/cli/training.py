@@ -1,0 +1,5 @@
+"""The service's one link to training. The commands load PyTorch only when they run."""
+
+from virtface_training.commands import commands
+
+__all__ = ["commands"]

@@ -1,0 +1,118 @@
+"""`prepare`, `train` and `export`. PyTorch is imported only when one of them runs."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from virtface_models.errors import Unavailable
+from virtface_models.terminal import progress, say, say_json
+
+commands = typer.Typer()
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+_STOPPED_BY_SIGNAL = 130
+
+
+@commands.command()
+def prepare(
+    source: Annotated[Path, typer.Argument(help="Photos as SOURCE/<person>/<photo>.")],
+    target: Annotated[Path, typer.Argument(help="Where the crops go. Run it again to go on or to add new photos.")],
+    model: Annotated[str | None, typer.Option(help="The pack that looks for mislabelled photos.")] = None,
+    device: Annotated[str, typer.Option(help="cpu or cuda.")] = "cpu",
+    json: Json = False,
+) -> None:
+    """Detect and align photos into training crops.
+
+    Example: virtface prepare photos/ crops/
+    """
+    from virtface_training.prepare import prepare as run
+
+    with progress("Aligning") as advance:
+        result = run(source, target, model=model, device=device, progress=advance)
+    if json:
+        say_json(result.to_json())
+    else:
+        for line in result.lines():
+            say(line)
+
+
+@commands.command()
+def train(
+    data: Annotated[
+        list[Path],
+        typer.Option(help="Photos or crops as DIR/<person>/<photo>, or a RecordIO folder. Repeat it to join sets."),
+    ],
+    out: Annotated[Path, typer.Option(help="A new folder for the run. It ends holding pack/ and report.html.")],
+    recipe: Annotated[
+        str | None,
+        typer.Argument(help="smoke, small, finetune, gpu or a TOML file. Default: small, or finetune with --init."),
+    ] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one key of the recipe.")
+    ] = None,
+    init: Annotated[
+        str | None, typer.Option(help="Start from a pack, a checkpoint or an arcface_torch state dict.")
+    ] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from the run's checkpoint, if it has one.")] = False,
+    json: Json = False,
+) -> None:
+    """Train a model and export it as a calibrated pack.
+
+    Example: virtface train smoke --data samples --out runs/smoke
+    """
+    from virtface_training.recipe_file import load_recipe, with_settings
+
+    if resume and recipe is None and init is None and (out / "checkpoint.pt").is_file():
+        _require_torch()
+        from virtface_training.checkpoint import read_checkpoint
+
+        chosen = with_settings(read_checkpoint(out).recipe.model_dump(), settings or ())
+    else:
+        chosen = load_recipe(recipe or ("finetune" if init else "small"), settings or ())
+        _require_torch()
+    from virtface_training.trainer import train as run
+
+    outcome = run(chosen, data, out, init=init, resume=resume)
+    if outcome is None:
+        return
+    if json:
+        say_json(outcome.to_json())
+    else:
+        for line in outcome.summary:
+            say(line)
+        if outcome.pack is not None:
+            say(f"Report: {outcome.report}")
+            say(f"Serve it: virtface serve --model {outcome.pack}")
+    if outcome.pack is None:
+        raise typer.Exit(_STOPPED_BY_SIGNAL)
+
+
+@commands.command()
+def export(
+    run: Annotated[Path, typer.Argument(help="A run's folder, or a checkpoint.")],
+    out: Annotated[Path, typer.Option(help="A new folder for the pack.")],
+    json: Json = False,
+) -> None:
+    """Export a checkpoint as a pack, checked against PyTorch.
+
+    Example: virtface export runs/smoke --out packs/smoke
+    """
+    _require_torch()
+    from virtface_training.export import export_pack
+
+    pack = export_pack(run, out)
+    if json:
+        say_json({"pack": str(out), "id": pack.id, "calibrated": pack.calibration is not None})
+        return
+    say(f"Wrote the pack {pack.id} to {out}.")
+    if pack.calibration is None:
+        say(
+            "It has no thresholds, as the run's held-out faces are not beside the checkpoint: use `virtface calibrate`."
+        )
+
+
+def _require_torch() -> None:
+    if missing := [name for name in ("torch", "onnxscript", "tensorboard") if find_spec(name) is None]:
+        raise Unavailable(f"Training needs {', '.join(missing)}. In the checkout, run: pip install '.[train]'")

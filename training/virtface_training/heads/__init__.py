@@ -1,0 +1,17 @@
+"""Losses on a classifier's logits, one a file."""
+
+from virtface_training.heads.arcface import ArcFace
+from virtface_training.heads.cosface import CosFace
+from virtface_training.heads.head import Head
+from virtface_training.heads.softmax import Softmax
+from virtface_training.heads.virtual import VirtualSoftmax
+from virtface_training.recipe import HeadSpec
+
+
+def build_head(spec: HeadSpec) -> Head:
+    if spec.name == "virtual":
+        return VirtualSoftmax(spec.scale, spec.virtual_weight, spec.clip)
+    if spec.name == "softmax":
+        return Softmax(spec.scale)
+    given = spec.model_dump(include={"scale", "margin"}, exclude_none=True)
+    return CosFace(**given) if spec.name == "cosface" else ArcFace(**given)

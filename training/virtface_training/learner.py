@@ -1,0 +1,171 @@
+"""The backbone, its class vectors and their optimisers: one training step, and the state that steps change."""
+
+import copy
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.parallel import DistributedDataParallel
+
+from virtface_models.errors import InvalidRequest
+from virtface_training.classifier import Classifier
+from virtface_training.data import augment
+from virtface_training.data.batches import Batch
+from virtface_training.heads import build_head
+from virtface_training.optimizers import backbone_optimizers, class_optimizer
+from virtface_training.recipe import Recipe
+from virtface_training.world import World
+
+_BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
+
+
+def choose_precision(wanted: str, device: torch.device) -> torch.dtype:
+    if wanted != "auto":
+        dtype: torch.dtype = getattr(torch, wanted)
+        return dtype
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    features = torch.cpu.get_capabilities()
+    return torch.bfloat16 if features.get("avx512_bf16") or features.get("amx_bf16") else torch.float32
+
+
+class Learner:
+    def __init__(self, recipe: Recipe, backbone: nn.Module, classes: int, world: World) -> None:
+        self.recipe, self.world = recipe, world
+        self.precision = choose_precision(recipe.run.precision, world.device)
+        self.backbone = backbone.to(world.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.anchor = copy.deepcopy(backbone).eval().requires_grad_(False) if recipe.finetune.anchor else None
+        head = recipe.head
+        self.classifier = Classifier(
+            build_head(head),
+            classes,
+            recipe.backbone.dimension,
+            world,
+            sharded=head.sharded,
+            sample_rate=head.sample_rate,
+        ).to(world.device)
+
+        self._backbone_optimizers = backbone_optimizers(backbone, recipe.optimizer, self.precision)
+        self._class_optimizer = class_optimizer(self.classifier.vectors, recipe.optimizer, sampled=head.sample_rate < 1)
+        self._optimizers = [*self._backbone_optimizers, self._class_optimizer]
+        self._full_rates = [[group["lr"] for group in optimizer.param_groups] for optimizer in self._optimizers]
+        self._scaler = torch.GradScaler(world.device.type, enabled=self.precision == torch.float16)
+
+        self._features: Callable[[Tensor], Tensor] = backbone
+        self._loss: Callable[..., Tensor] = self.classifier
+        if world.size > 1:
+            self._features = DistributedDataParallel(backbone)
+            if not self.classifier.sharded:
+                self._loss = DistributedDataParallel(self.classifier)
+        if recipe.run.compile:
+            self._features = torch.compile(self._features)
+
+    def step(self, batch: Batch, number: int, rate_factor: float) -> float:
+        """Train on one batch and return its mean loss. Nothing is updated if that or a gradient is not finite."""
+        loss, norm = self.gradients(batch, number).tolist()
+        overflowed = self._scaler.is_enabled() and math.isfinite(loss) and not math.isfinite(norm)
+        if overflowed:
+            self._scaler.update(self._scaler.get_scale() / 2)
+        elif math.isfinite(loss + norm):
+            self.update(norm, rate_factor)
+        else:
+            raise InvalidRequest(
+                f"Step {number + 1} gave a loss or gradient that is not finite, so it was refused; the last checkpoint "
+                "is whole. Start again with a lower optimizer.rate, or resume with --set run.precision=float32."
+            )
+        return float(loss)
+
+    def gradients(self, batch: Batch, number: int) -> Tensor:
+        """Returns the loss and the gradient's norm, both over all processes."""
+        random = np.random.default_rng([self.recipe.seed, number, self.world.rank, 1])
+        torch.manual_seed(random.integers(2**63))
+        self.backbone.train()
+        if self.recipe.finetune.freeze_batchnorm:
+            for module in self.backbone.modules():
+                if isinstance(module, _BATCH_NORMS):
+                    module.eval()
+
+        clean, images = self._views(batch.crops)
+        features = self.in_precision(self._features, images)
+        loss = self._loss(features, batch.labels, random)
+        if self.anchor is not None:
+            drift = 1 - functional.cosine_similarity(features, self.in_precision(self.anchor, clean))
+            loss = loss + self.recipe.finetune.anchor * drift.mean()
+
+        for optimizer in self._optimizers:
+            optimizer.zero_grad()
+        self._scaler.scale(loss).backward()
+        for optimizer in self._optimizers:
+            if any(group["params"] for group in optimizer.param_groups):
+                self._scaler.unscale_(optimizer)
+        copies = self.world.size
+        squares = _squared_gradient(self.backbone) / copies
+        squares = squares + _squared_gradient(self.classifier) / (1 if self.classifier.sharded else copies)
+        mean_loss, squares = self.world.total(torch.stack([loss.detach() / copies, squares]))
+        return torch.stack([mean_loss, squares.sqrt()])
+
+    def update(self, gradient_norm: float, rate_factor: float) -> None:
+        limit = self.recipe.optimizer.clip_norm
+        if limit is not None and gradient_norm > limit:
+            for weight in (*self.backbone.parameters(), self.classifier.vectors):
+                if weight.grad is not None:
+                    weight.grad.mul_(limit / gradient_norm)
+        for optimizer, rates in zip(self._optimizers, self._full_rates, strict=True):
+            for group, rate in zip(optimizer.param_groups, rates, strict=True):
+                group["lr"] = rate * rate_factor
+            optimizer.step()
+        self._scaler.update()
+
+    def in_precision(self, network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
+        """Runs a network in the run's precision. What follows it, the head above all, is float32."""
+        images = images.contiguous(memory_format=torch.channels_last)
+        if self.precision == torch.float32:
+            return network(images)
+        with torch.autocast(self.world.device.type, self.precision):
+            return network(images).float()
+
+    def _views(self, crops: Tensor) -> tuple[Tensor, Tensor]:
+        """The batch as the anchor sees it, and as the backbone does."""
+        clean = images = augment.as_images(crops.to(self.world.device, non_blocking=True))
+        if self.recipe.augment.enabled:
+            clean = augment.move(clean, self.recipe.augment)
+            images = augment.spoil(clean, self.recipe.augment)
+        if self.recipe.camera is not None:
+            images = augment.partly_through_camera(images, self.recipe.camera)
+        return clean, images
+
+    def whole(self, rows: Tensor) -> Tensor:
+        """A row for every class, from each process's own. All processes must call it; the leader gets the answer."""
+        return self.world.joined_rows(rows) if self.classifier.sharded else rows.detach().cpu()
+
+    def state(self) -> dict[str, Any]:
+        """Everything but the backbone's weights, in a form that any number of processes can load."""
+        moments = self._class_optimizer.state.get(self.classifier.vectors, {})
+        return {
+            "classes": self.whole(self.classifier.vectors),
+            "class_moments": {key: v if key == "step" else self.whole(v) for key, v in sorted(moments.items())},
+            "optimizers": [optimizer.state_dict() for optimizer in self._backbone_optimizers],
+            "anchor": None if self.anchor is None else self.anchor.state_dict(),
+            "scaler": self._scaler.state_dict(),
+        }
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        shard = self.classifier.shard
+        self.classifier.load_state_dict({"vectors": state["classes"][shard]})
+        moments = {key: v if key == "step" else v[shard].clone() for key, v in state["class_moments"].items()}
+        self._class_optimizer.load_state_dict({**self._class_optimizer.state_dict(), "state": {0: moments}})
+        for optimizer, saved in zip(self._backbone_optimizers, state["optimizers"], strict=True):
+            optimizer.load_state_dict(saved)
+        if self.anchor is not None:
+            self.anchor.load_state_dict(state["anchor"])
+        if state["scaler"]:
+            self._scaler.load_state_dict(state["scaler"])
+
+
+def _squared_gradient(module: nn.Module) -> Tensor:
+    gradients = [weight.grad for weight in module.parameters() if weight.grad is not None]
+    return nn.utils.get_total_norm([g.coalesce().values() if g.is_sparse else g for g in gradients]).square()

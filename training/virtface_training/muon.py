@@ -1,0 +1,44 @@
+"""Muon (Jordan et al., 2024): momentum whose update is orthogonalised by Newton–Schulz steps.
+
+`torch.optim.Muon` refuses convolution weights and always iterates in bfloat16, which a CPU without it emulates slowly.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_MOMENTUM = 0.9
+
+
+def orthogonalise(matrix: Tensor) -> Tensor:
+    """Move every singular value near 1."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonalise(matrix.T).T
+    x = matrix / (matrix.norm() + 1e-7)
+    for _ in range(5):
+        gram = x @ x.T
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x
+
+
+class Muon(torch.optim.Optimizer):
+    def __init__(self, parameters: Iterable[Tensor], *, lr: float, weight_decay: float, dtype: torch.dtype) -> None:
+        super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay})
+        self.dtype = dtype
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            for weight in group["params"]:
+                if weight.grad is None:
+                    continue
+                state = self.state[weight]
+                if not state:
+                    state["momentum"] = torch.zeros_like(weight)
+                nesterov = weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM)
+                # With the input channels last, a convolution's weight is a matrix without a copy.
+                update = nesterov.to(self.dtype).movedim(1, -1)
+                update = orthogonalise(update.flatten(1)).reshape(update.shape).movedim(-1, 1)
+                weight.mul_(1 - group["lr"] * group["weight_decay"]).add_(update, alpha=-group["lr"])

@@ -1,0 +1,81 @@
+"""Reads a recipe from TOML and `--set key=value`, and says what is wrong with it in the user's own keys."""
+
+import codecs
+import difflib
+import tomllib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import ValidationError
+
+from virtface_models.errors import InvalidRequest
+from virtface_training.recipe import Recipe, Spec
+
+_BUILT_IN = Path(__file__).parent / "recipes"
+
+
+def recipe_names() -> list[str]:
+    return sorted(file.stem for file in _BUILT_IN.glob("*.toml"))
+
+
+def load_recipe(source: str, settings: Sequence[str] = ()) -> Recipe:
+    path = _BUILT_IN / f"{source}.toml" if source in recipe_names() else Path(source)
+    if not path.is_file():
+        raise InvalidRequest(f"There is no recipe {source!r}. Name a TOML file or one of: {', '.join(recipe_names())}.")
+    data = path.read_bytes()
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    try:
+        values = tomllib.loads(data.decode(encoding))
+    except UnicodeDecodeError as error:
+        raise InvalidRequest(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidRequest(f"{path} is not valid TOML: {error}.") from error
+    return with_settings(values, settings)
+
+
+def with_settings(values: dict[str, Any], settings: Sequence[str]) -> Recipe:
+    for setting in settings:
+        key, equals, text = setting.partition("=")
+        if not equals:
+            raise InvalidRequest(f"--set needs key=value, as in schedule.epochs=3, not {setting!r}.")
+        *sections, name = key.strip().split(".")
+        table = values
+        for section in sections:
+            if not isinstance(table.get(section), dict):
+                table[section] = {}
+            table = table[section]
+        table[name] = _value(text.strip())
+    try:
+        return Recipe.model_validate(values)
+    except ValidationError as error:
+        raise InvalidRequest(" ".join(_explain(problem) for problem in error.errors())) from error
+
+
+def _value(text: str) -> Any:
+    if text.lower() == "none":
+        return None
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
+
+
+def recipe_keys(spec: type[Spec] = Recipe, prefix: str = "") -> Iterator[str]:
+    for name, field in spec.model_fields.items():
+        yield prefix + name
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, Spec):
+                yield from recipe_keys(kind, f"{prefix}{name}.")
+
+
+def _explain(problem: Any) -> str:
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] != "extra_forbidden":
+        return f"Recipe key {key}: {problem['msg'].removeprefix('Value error, ')}."
+
+    def likeness(valid: str) -> float:
+        whole = difflib.SequenceMatcher(None, key, valid).ratio()
+        return whole + difflib.SequenceMatcher(None, key.split(".")[-1], valid.split(".")[-1]).ratio()
+
+    return f"Recipes have no key {key}. Did you mean {max(recipe_keys(), key=likeness)}?"

@@ -1,0 +1,53 @@
+"""A run's folder, held by one run at a time. Nothing that an earlier run left is overwritten."""
+
+import itertools
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from virtface_models.errors import InvalidRequest
+from virtface_training.checkpoint import CHECKPOINT
+
+HELD_OUT = "held-out.npz"
+_LOCK = ".lock"
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.checkpoint = path / CHECKPOINT
+        self.held_out = path / HELD_OUT
+        self.cache = path / "cache"
+        self.skipped = path / "skipped.jsonl"
+        self.pack = path / "pack"
+        self.report = path / "report.html"
+        self._lock = FileLock(path / _LOCK)
+
+    def claim(self, *, resume: bool) -> bool:
+        """Lock the folder, and say whether it has a checkpoint to go on from."""
+        if self.path.exists() and not self.path.is_dir():
+            raise InvalidRequest(f"{self.path} is a file. Give --out a new folder.")
+        if self.path.is_dir() and not self.checkpoint.exists():
+            # These are what a start leaves that stopped before its first checkpoint.
+            ours = {_LOCK, HELD_OUT, self.cache.name, self.skipped.name, self.checkpoint.with_suffix(".partial").name}
+            names = {entry.name for entry in self.path.iterdir()} - {".DS_Store", "lost+found"}
+            if names - ours:
+                raise InvalidRequest(f"{self.path} already holds other files. Give --out a new or empty folder.")
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            self._lock.acquire(timeout=0)
+        except Timeout:
+            raise InvalidRequest(f"Another run is working in {self.path}. Stop it, or choose another --out.") from None
+        if self.checkpoint.exists() and not resume:
+            raise InvalidRequest(f"{self.path} holds an earlier run. Add --resume to go on, or choose another --out.")
+        return self.checkpoint.exists()
+
+    def release(self) -> None:
+        self._lock.release()
+
+    def set_pack_aside(self) -> Path | None:
+        """A pack from an earlier stop may be in use, so it is kept under another name."""
+        if not self.pack.exists():
+            return None
+        names = (self.path / f"pack-earlier-{number}" for number in itertools.count(1))
+        return self.pack.rename(next(name for name in names if not name.exists()))
