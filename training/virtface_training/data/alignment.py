@@ -1,0 +1,72 @@
+"""Tells ready crops from raw photos by where the detector finds the face. Shape alone cannot: photos may be square."""
+
+import math
+import random
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from virtface_models.align import TEMPLATE, crop_placement
+from virtface_models.catalog import detector_file
+from virtface_models.decode import open_photo
+from virtface_models.detectors import Detector, load_detector
+from virtface_models.errors import InvalidRequest, VirtfaceError
+from virtface_models.faces import CROP_SIZE
+from virtface_models.limits import Limits
+
+_SAMPLE = 100
+_BORDER = 24
+# Distances are in pixels of the 112 px template. Aligned sets have a median near 3, faces merely cut out along
+# their boxes near 9, and LFW's photos near 15. A single aligned crop of a turned face may reach 10.
+_TYPICAL, _FAR = 5.5, 10.0
+_FAR_SHARE = 0.1
+
+
+def crop_check(photos: list[Path]) -> Callable[[Image.Image], bool] | None:
+    """None for raw photos. For ready crops, a check of each one, which detects only at sizes not yet vouched for."""
+    detector = load_detector(detector_file(), "cpu")
+    by_width: defaultdict[int, list[float]] = defaultdict(list)
+    faceless = 0
+    for path in random.Random(0).sample(photos, min(_SAMPLE, len(photos))):
+        try:
+            with open_photo(path, Limits()) as photo:
+                square = photo.width == photo.height
+                distance = _distance(photo.view(photo.width // CROP_SIZE)[0], detector) if square else math.inf
+        except VirtfaceError:
+            continue  # it is reported later, with the other skipped files
+        if distance is None:
+            faceless += 1
+        else:
+            by_width[photo.width].append(distance)
+    distances = [distance for group in by_width.values() for distance in group]
+    if distances and not _are_aligned(distances):
+        return None
+    if faceless > len(distances):
+        raise InvalidRequest(
+            f"No face was found in {faceless} of {faceless + len(distances)} sampled images, so it is unknown whether "
+            "they are aligned crops. If they are, add --set data.aligned=true; if not, --set data.aligned=false."
+        )
+    trusted = {width for width, group in by_width.items() if len(group) >= 10 and _are_aligned(group)}
+
+    def is_aligned(crop: Image.Image) -> bool:
+        return crop.width in trusted or ((distance := _distance(crop, detector)) is not None and distance < _FAR)
+
+    return is_aligned
+
+
+def _are_aligned(distances: list[float]) -> bool:
+    return bool(np.median(distances) < _TYPICAL and np.mean(np.greater(distances, _FAR)) <= _FAR_SHARE)
+
+
+def _distance(square: Image.Image, detector: Detector) -> float | None:
+    """How far aligning the image would move its landmarks, or None where no face is seen."""
+    crop = square.convert("RGB").resize((CROP_SIZE, CROP_SIZE), Image.Resampling.BILINEAR)
+    distances = []
+    # Detectors expect some room around a face.
+    for face in detector(ImageOps.expand(crop, _BORDER)):
+        placement = crop_placement([point - _BORDER * (1 + 1j) for point in face.landmarks])
+        distances.append(float(np.mean([abs(placement.to_photo(point) - point) for point in TEMPLATE])))
+    return min(distances, default=None)

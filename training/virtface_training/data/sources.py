@@ -1,0 +1,63 @@
+"""Finds out what kind of data a path holds, and opens it through the cache."""
+
+import hashlib
+import os
+import shutil
+from functools import partial
+from pathlib import Path
+
+from filelock import FileLock
+
+from virtface_models.errors import InvalidRequest, NotFound
+from virtface_models.terminal import Progress
+from virtface_training.data.alignment import crop_check
+from virtface_training.data.cache import CropSource, cached_faces
+from virtface_training.data.crops import FolderCrops
+from virtface_training.data.face_set import FaceSet
+from virtface_training.data.recordio import RecordCrops
+from virtface_training.disk import writing_to
+from virtface_training.prepare.listing import list_people, state_of
+from virtface_training.prepare.preparation import prepare
+
+
+def open_faces(
+    source: Path, *, size: int, cache_dir: Path, aligned: bool | None = None, progress: Progress | None = None
+) -> FaceSet:
+    """Open `source/<person>/<photo>`, a `.rec` file or a folder with `train.rec`, as crops of `size` pixels.
+
+    `aligned` says whether a folder holds ready crops or raw photos. Left out, the detector decides.
+    """
+    source = source.resolve()
+    if not source.exists():
+        raise NotFound(f"{source} does not exist. Give a folder that holds <person>/<photo>, or train.rec.")
+    if cache_dir.resolve().is_relative_to(source):
+        raise InvalidRequest(f"The cache {cache_dir} lies inside the data, and would be taken for a person. Move it.")
+    home = cache_dir / hashlib.sha256(os.fsencode(source)).hexdigest()[:16]
+    records = source if source.suffix == ".rec" else source / "train.rec"
+    if records.is_file():
+        state = state_of([records, records.with_suffix(".idx")])
+        crops: partial[CropSource] = partial(RecordCrops, records)
+    else:
+        photos, loose = list_people(source)
+        state = state_of((path for _, path in photos), aligned, loose)
+        crops = partial(_folder_crops, source, photos, loose, aligned, home / "aligned", progress)
+    with writing_to(cache_dir):
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(home / "lock"):
+            return cached_faces(home, state, crops, size=size, progress=progress)
+
+
+def _folder_crops(
+    source: Path,
+    photos: list[tuple[str, Path]],
+    loose: list[tuple[str, str]],
+    aligned: bool | None,
+    workspace: Path,
+    progress: Progress | None,
+) -> CropSource:
+    check = crop_check([path for _, path in photos]) if aligned is None else None
+    if aligned or check:
+        shutil.rmtree(workspace, ignore_errors=True)
+        return FolderCrops(source, photos, loose, check)
+    skipped = prepare(source, workspace, progress=progress).skipped
+    return FolderCrops(workspace, list_people(workspace)[0], skipped)

@@ -1,0 +1,119 @@
+"""Where fine-tuning starts: a checkpoint or run, an `arcface_torch` state dict, or a pack."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from virtface_models.catalog import BUNDLED, DEFAULT, load_pack
+from virtface_models.embed import Embedder
+from virtface_models.errors import InvalidRequest, NotFound
+from virtface_models.pack import MANIFEST, Pack
+from virtface_training.backbones import build_backbone
+from virtface_training.backbones.converted import ConvertedNet, with_backbone_input
+from virtface_training.backbones.iresnet import DEPTHS
+from virtface_training.checkpoint import read_checkpoint
+from virtface_training.data.augment import as_images
+from virtface_training.recipe import BackboneSpec
+
+_CHOICES = f"Give {DEFAULT}, {BUNDLED}, a pack's folder, a run or its checkpoint, or an arcface_torch state dict."
+
+
+@dataclass(frozen=True)
+class Start:
+    """`spec` has the true name, size and dimension. `graph` is the ONNX that the backbone was converted from."""
+
+    backbone: nn.Module
+    spec: BackboneSpec
+    graph: bytes | None
+    licence: str
+
+
+def load_start(init: str, spec: BackboneSpec) -> Start:
+    """Of `spec` only the dropout counts: the starting model brings its own architecture."""
+    path = Path(init).expanduser()
+    if init in (DEFAULT, BUNDLED) or (path / MANIFEST).is_file():
+        return _from_pack(load_pack(init))
+    if not init or not path.exists():
+        raise NotFound(f"There is no {init!r} to start from. {_CHOICES}")
+    if path.suffix.lower() == ".onnx":
+        raise InvalidRequest(f"{path} does not say how to feed it. Make a pack of it with `virtface models import`.")
+    saved = _load_weights(path) if path.is_file() else None
+    if saved is not None and "recipe" not in saved:
+        return _from_state_dict(path, saved, spec)
+    checkpoint = read_checkpoint(path)
+    spec = checkpoint.recipe.backbone.model_copy(update={"dropout": spec.dropout})
+    backbone = rebuild_backbone(spec, checkpoint.graph)
+    backbone.load_state_dict(checkpoint.backbone)
+    return Start(backbone, spec, checkpoint.graph, checkpoint.recipe.pack.licence)
+
+
+def rebuild_backbone(spec: BackboneSpec, graph: bytes | None) -> nn.Module:
+    """The module of a `Start` again, ready for `load_state_dict`."""
+    return build_backbone(spec) if graph is None else ConvertedNet(graph, spec.size)
+
+
+def _from_pack(pack: Pack) -> Start:
+    size = pack.manifest.input.size
+    graph = with_backbone_input(pack.graph(), pack.manifest.input)
+    backbone = ConvertedNet(graph, size)
+    _require_same_embeddings(backbone, pack)
+    spec = BackboneSpec().model_copy(update={"name": "onnx", "size": size, "dimension": pack.dimension})
+    return Start(backbone, spec, graph, pack.manifest.licence)
+
+
+def _require_same_embeddings(backbone: nn.Module, pack: Pack) -> None:
+    """A conversion that is subtly wrong would train without complaint, from a worse start."""
+    size = pack.manifest.input.size
+    noise = np.random.default_rng(0).integers(0, 256, (3, 8, 8, 3), np.uint8)
+    crops = [Image.fromarray(tile).resize((size, size), Image.Resampling.BILINEAR) for tile in noise]
+    served = torch.from_numpy(Embedder(pack, device="cpu", threads=1)(crops))
+    with torch.no_grad():
+        converted = backbone.eval()(as_images(torch.from_numpy(np.stack(crops))))
+    backbone.train()
+    # The runtime may compute in bfloat16.
+    if not (cosine := torch.cosine_similarity(served, converted).min().item()) > 0.99:
+        raise InvalidRequest(
+            f"{pack.name} gives other embeddings in PyTorch than when served (cosine {cosine:.3f}), "
+            "so it cannot be fine-tuned. Start from its PyTorch weights or from another model."
+        )
+
+
+def _load_weights(path: Path) -> dict[str, Any]:
+    try:
+        saved = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # torch documents no limit to what a foreign file raises
+        raise InvalidRequest(f"{path} is damaged, or holds more than weights; no code is run. {_CHOICES}") from error
+    if not isinstance(saved, dict):
+        raise InvalidRequest(f"{path} holds no named weights. {_CHOICES}")
+    return saved
+
+
+def _from_state_dict(path: Path, saved: dict[str, Any], spec: BackboneSpec) -> Start:
+    saved = saved.get("state_dict_backbone", saved)
+    weights = {str(name).removeprefix("module."): value for name, value in saved.items()}
+    try:
+        spec = BackboneSpec(dropout=spec.dropout, **_architecture(weights))
+        backbone = build_backbone(spec)
+        backbone.load_state_dict(weights)
+    except (KeyError, AttributeError, ValueError, RuntimeError) as error:
+        raise InvalidRequest(
+            f"{path} is not the state dict of arcface_torch's r18, r34, r50, r100 or mbf. "
+            "Export another architecture to ONNX, make a pack of it with `virtface models import`, and start from that."
+        ) from error
+    return Start(backbone, spec, None, f"The terms of {path.name}")
+
+
+def _architecture(weights: dict[str, Tensor]) -> dict[str, Any]:
+    if "fc.weight" not in weights:
+        side = weights["features.layers.0.layers.0.weight"].shape[-1]
+        return {"name": "mobilefacenet", "size": 16 * side, "dimension": len(weights["features.layers.2.weight"])}
+    depths = tuple(len({key.split(".")[1] for key in weights if key.startswith(f"layer{n}.")}) for n in (1, 2, 3, 4))
+    dimension, inputs = weights["fc.weight"].shape
+    name = {known: name for name, known in DEPTHS.items()}[depths]
+    return {"name": name, "size": 16 * math.isqrt(inputs // 512), "dimension": dimension}

@@ -1,0 +1,175 @@
+"""Detects and aligns `source/<person>/<photo>` into training crops, once."""
+
+import csv
+import hashlib
+import io
+import os
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import closing, suppress
+from dataclasses import asdict, astuple, dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from PIL import Image
+
+from virtface_models.bulk import each_result
+from virtface_models.engine import FaceEngine
+from virtface_models.errors import InvalidPack, InvalidRequest, Unavailable, VirtfaceError
+from virtface_models.faces import Floats
+from virtface_models.folders import photo_files
+from virtface_models.terminal import Progress, printable
+from virtface_training.disk import writing_to
+from virtface_training.prepare.journal import JOURNAL, Journal
+from virtface_training.prepare.listing import list_people, stamp
+from virtface_training.prepare.mislabelled import Suspect, likely_mislabelled
+
+_SAVE_SECONDS = 2
+_SHOWN = 5
+_LONGEST_NAME = 240
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """`mislabelled` is None where the model has no calibration to judge by."""
+
+    target: Path
+    people: int
+    crops: int
+    new: int
+    skipped: list[tuple[str, str]]
+    mislabelled: list[Suspect] | None
+    notice: str | None
+
+    def to_json(self) -> dict[str, Any]:
+        skipped = [{"photo": photo, "reason": reason} for photo, reason in self.skipped]
+        return asdict(self) | {"target": str(self.target), "skipped": skipped}
+
+    def lines(self) -> list[str]:
+        lines = [self.notice] if self.notice else []
+        lines.append(f"{self.target} holds {self.crops:,} crops of {self.people:,} people ({self.new:,} new).")
+        if self.skipped:
+            lines.append(f"Skipped: {len(self.skipped):,}, listed in {self.target / 'skipped.csv'}")
+            lines += [f"  {photo}: {reason}" for photo, reason in self.skipped[:_SHOWN]]
+        if self.mislabelled is None:
+            lines.append("Labels were not checked, because the model is not calibrated.")
+        elif self.mislabelled:
+            lines.append(
+                f"Likely mislabelled, and kept: {len(self.mislabelled):,}, listed in {self.target / 'mislabelled.csv'}"
+            )
+            for suspect in self.mislabelled[:_SHOWN]:
+                likeness = f"looks like {suspect.looks_like}" if suspect.looks_like else "is unlike the person's others"
+                lines.append(f"  {suspect.photo} {likeness}")
+        return lines
+
+
+def prepare(
+    source: Path,
+    target: Path,
+    *,
+    model: str | Path | None = None,
+    device: str = "cpu",
+    progress: Progress | None = None,
+) -> Prepared:
+    """Bring `target` up to date with `source`. Run again, it works only on what changed. `model` checks the labels."""
+    source = source.resolve()
+    photos, loose = list_people(source)
+    if target.resolve().is_relative_to(source) or source.is_relative_to(target.resolve()):
+        raise InvalidRequest(f"{source} and {target} lie one inside the other. Put the crops beside the photos.")
+    if target.exists() and not (target / JOURNAL).exists() and photo_files([target]):
+        raise InvalidRequest(f"{target} holds other files, which are left as they are. Choose a new or empty folder.")
+    engine = FaceEngine(model, device=device)
+    people = {path.relative_to(source).as_posix(): person for person, path in photos}
+    with writing_to(target):
+        target.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(target / ".prepare.lock"), closing(Journal(target, source)) as journal:
+            new = _update(source, target, people, engine, journal, progress)
+            skipped = loose + journal.skipped()
+            counts = [len(names) for _, names, _ in journal.people()]
+            calibration = engine.pack.calibration
+            suspects = likely_mislabelled(journal.people, calibration) if calibration else None
+            _write_table(target / "skipped.csv", ("photo", "reason"), skipped)
+            columns = ("photo", "person", "similarity", "looks_like")
+            _write_table(target / "mislabelled.csv", columns, map(astuple, suspects or []))
+    if not counts:
+        photo, reason = skipped[-1]
+        raise InvalidRequest(f"None of the {len(skipped):,} files in {source} gave a face. Take {photo}: {reason}")
+    return Prepared(target, len(counts), sum(counts), new, skipped, suspects, engine.notice)
+
+
+def _update(
+    source: Path, target: Path, people: dict[str, str], engine: FaceEngine, journal: Journal, progress: Progress | None
+) -> int:
+    """Returns how many crops were made."""
+    earlier = journal.entries()
+    for name in earlier.keys() - people.keys():
+        _remove_crop(target, name)
+        journal.forget(name)
+    stamps = {name: f"{stamp(source / name)} {engine.pack.id}" for name in people}
+
+    def is_done(name: str) -> bool:
+        stamp_then, cropped = earlier.get(name, (None, False))
+        return stamp_then == stamps[name] and (not cropped or _crop_path(target, name).is_file())
+
+    def make_crop(name: str) -> Floats:
+        face = engine.face(source / name, strict=True)
+        encoded = io.BytesIO()
+        Image.fromarray(face.crop).save(encoded, "PNG", compress_level=1)
+        _write_whole(_crop_path(target, name), encoded.getvalue())
+        return face.embedding
+
+    new, saved = 0, time.monotonic()
+    try:
+        for name, result in each_result(make_crop, [name for name in people if not is_done(name)], progress=progress):
+            if isinstance(result, Unavailable | InvalidPack):  # no fault of this photo
+                raise result
+            if isinstance(result, VirtfaceError):
+                _remove_crop(target, name)
+                journal.record(name, people[name], stamps[name], result.detail)
+            else:
+                journal.record(name, people[name], stamps[name], result)
+                new += 1
+            if time.monotonic() - saved > _SAVE_SECONDS:
+                journal.save()
+                saved = time.monotonic()
+    finally:
+        journal.save()
+    return new
+
+
+def _crop_path(target: Path, name: str) -> Path:
+    """The suffix is added, not swapped, since `1.jpg` and `1.png` may lie side by side."""
+    path = target / name
+    if len(path.name.encode(errors="replace")) > _LONGEST_NAME:
+        path = path.with_name(hashlib.sha256(os.fsencode(path.name)).hexdigest())
+    return path.with_name(f"{path.name}.png")
+
+
+def _remove_crop(target: Path, name: str) -> None:
+    _crop_path(target, name).unlink(missing_ok=True)
+    with suppress(OSError):
+        for folder in Path(name).parents[:-1]:
+            (target / folder).rmdir()
+
+
+def _write_whole(path: Path, content: bytes) -> None:
+    """The unfinished file is hidden, so that it is never taken for a crop."""
+    unfinished = path.with_name(f".{path.name}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished.write_bytes(content)
+    unfinished.replace(path)
+
+
+def _write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    text = io.StringIO()
+    csv.writer(text).writerows([columns, *([_cell(value) for value in row] for row in rows)])
+    _write_whole(path, text.getvalue().encode("utf-8-sig"))
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would run a name that starts like a formula."""
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
