@@ -1,0 +1,84 @@
+"""Who is calling, and whether they may."""
+
+import hashlib
+import hmac
+import logging
+from dataclasses import dataclass
+
+from starlette.datastructures import Headers
+
+from virtface_models.errors import Forbidden, Unauthorized
+from virtface_service.api.origins import check_origin
+from virtface_service.api.pools import Pool
+from virtface_service.galleries.names import gallery_name
+from virtface_service.keys import SCOPES, Keys, Scope
+from virtface_service.settings import Settings
+
+_log = logging.getLogger("virtface.http")
+
+
+@dataclass(frozen=True)
+class Caller:
+    key_id: str | None = None
+    scope: Scope = "admin"
+    gallery: str | None = None
+
+    def require(self, scope: Scope, gallery: str | None) -> None:
+        if SCOPES.index(self.scope) < SCOPES.index(scope):
+            raise Forbidden(f"This key's scope is `{self.scope}`, and the route needs `{scope}`. Use a wider key.")
+        if self.gallery is not None and gallery is not None and gallery_name(gallery) != self.gallery:
+            raise Forbidden("This key is bound to another gallery. Use a key for this one.")
+
+
+class Access:
+    """The service is open only with --no-auth, or on loopback for as long as no key has ever been made."""
+
+    def __init__(self, settings: Settings, keys: Keys, pool: Pool) -> None:
+        self._settings = settings
+        self._keys = keys
+        self._pool = pool
+        self._given_key = _digest(settings.api_key.get_secret_value()) if settings.api_key else None
+        self._closed = self._given_key is not None or not settings.is_loopback
+
+    def make_first_key(self) -> str | None:
+        """Make an admin key if the service needs keys and has never had one, and return its secret."""
+        if self._settings.no_auth:
+            _log.warning("--no-auth: anyone who reaches this address may read and change every gallery")
+        elif self._closed and self._given_key is None and not self._keys.any_ever():
+            return self._keys.create(name="first start", scope="admin")[1]
+        return None
+
+    async def caller(self, headers: Headers) -> Caller:
+        if await self._is_open():
+            check_origin(headers, self._settings)
+            return Caller()
+        secret = _secret(headers)
+        if self._given_key is not None and hmac.compare_digest(_digest(secret), self._given_key):
+            return Caller("--api-key")
+        key = await self._pool.run(lambda: self._keys.authenticate(secret))
+        if key is None:
+            raise Unauthorized("This API key is unknown or revoked. `virtface keys create` makes a new one.")
+        return Caller(str(key.id), key.scope, key.gallery)
+
+    async def _is_open(self) -> bool:
+        if self._settings.no_auth:
+            return True
+        # Asked afresh each time, so that a first key made beside the running service closes it at once.
+        if not self._closed and await self._pool.run(self._keys.any_ever):
+            self._closed = True
+        return not self._closed
+
+
+def _digest(secret: str) -> bytes:
+    return hashlib.sha256(secret.encode()).digest()
+
+
+def _secret(headers: Headers) -> str:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    secret = headers.get("x-api-key") or (token.strip() if scheme.lower() == "bearer" else "")
+    if not secret:
+        raise Unauthorized(
+            "This service needs an API key. Send `Authorization: Bearer KEY` or `X-API-Key: KEY`; "
+            "`virtface keys create` makes one."
+        )
+    return secret

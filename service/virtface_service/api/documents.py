@@ -1,0 +1,37 @@
+"""JSON bodies, whatever their Content-Type says: `curl -d` calls them forms."""
+
+import codecs
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
+
+from virtface_models.errors import InvalidRequest, TooLarge
+from virtface_service.api.problems import invalid
+
+
+def is_json(start: bytes) -> bool:
+    return start.removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"{", b"["))
+
+
+def parse_object(text: bytes, *, most_values: int) -> dict[str, Any]:
+    # Two bytes of JSON can become sixty in memory, so values are counted before any is built.
+    if len(text) > most_values and sum(map(text.count, (b",", b"[", b"{"))) > most_values:
+        raise TooLarge(f"The JSON body holds over {most_values} values. Send images as base64 text, and fewer at once.")
+    try:
+        document = from_json(text.removeprefix(codecs.BOM_UTF8), cache_strings=False)
+    except ValueError as error:
+        raise InvalidRequest(f"The body is not valid JSON: {error}. Send one JSON object, in UTF-8.") from None
+    if not isinstance(document, dict):
+        raise InvalidRequest("The JSON body is not an object. Send {…}, with the fields that /docs lists.")
+    return document
+
+
+def parse_changes(text: bytes, shape: type[BaseModel]) -> dict[str, Any]:
+    """The fields that the body sets, checked against `shape`. An empty body sets none."""
+    document = parse_object(text, most_values=100_000) if text.strip() else {}
+    try:
+        shape.model_validate(document, strict=True)
+    except ValidationError as error:
+        raise invalid(error.errors(), known=list(shape.model_fields), where="body") from None
+    return document

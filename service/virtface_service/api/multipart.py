@@ -1,0 +1,100 @@
+"""Multipart bodies, parsed as they stream in and kept in memory. Starlette's parser would spool faces to disk."""
+
+import io
+from collections.abc import Callable
+from typing import NamedTuple
+
+from python_multipart import MultipartParser
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import parse_options_header
+
+from virtface_models.errors import InvalidRequest, TooLarge
+from virtface_service.api.body import Body
+from virtface_service.settings import MIB
+
+_MALFORMED = "The multipart body is malformed or cut off. Let your HTTP library build it, and its Content-Type too."
+
+
+class Part(NamedTuple):
+    name: str
+    data: bytes
+    is_file: bool
+
+
+def find_boundary(content_type: str, start: bytes) -> bytes | None:
+    """The boundary, if the body is multipart. Its first line serves where a hand-set Content-Type has lost it."""
+    media_type, options = parse_options_header(content_type)
+    if media_type.lower().startswith(b"multipart/") and options.get(b"boundary"):
+        return options[b"boundary"]
+    if start.startswith(b"--"):
+        return start[2:].partition(b"\r\n")[0]
+    return None
+
+
+async def read_parts(
+    body: Body, start: bytes, boundary: bytes, *, part_bytes: int, admit: Callable[[str, int], None]
+) -> list[Part]:
+    """`admit(name, count)` may refuse a part before its bytes are read."""
+    collector = _Collector(part_bytes, admit)
+    try:
+        parser = MultipartParser(
+            boundary,
+            {
+                "on_header_field": collector.on_header,
+                "on_header_value": collector.on_header,
+                "on_header_end": collector.on_header_end,
+                "on_headers_finished": collector.on_headers_finished,
+                "on_part_data": collector.on_part_data,
+                "on_part_end": collector.on_part_end,
+                "on_end": collector.on_end,
+            },
+        )
+        parser.write(start)
+        while chunk := await body.read():
+            if not collector.ended:
+                parser.write(chunk)
+    except FormParserError:
+        raise InvalidRequest(_MALFORMED) from None
+    if not collector.ended:
+        raise InvalidRequest(_MALFORMED)
+    return collector.parts
+
+
+class _Collector:
+    def __init__(self, part_bytes: int, admit: Callable[[str, int], None]) -> None:
+        self.parts: list[Part] = []
+        self.ended = False
+        self._part_bytes = part_bytes
+        self._admit = admit
+        self._name = ""
+        self._header = b""
+        self._disposition: dict[bytes, bytes] = {}
+        self._data = io.BytesIO()
+
+    def on_header(self, data: bytes, start: int, end: int) -> None:
+        self._header += data[start:end]
+
+    def on_header_end(self) -> None:
+        if self._header.lower().startswith(b"content-disposition"):
+            self._disposition = parse_options_header(self._header)[1]
+        self._header = b""
+
+    def on_headers_finished(self) -> None:
+        self._name = self._disposition.get(b"name", b"").decode(errors="replace")
+        self._admit(self._name, len(self.parts) + 1)
+
+    def on_part_data(self, data: bytes, start: int, end: int) -> None:
+        if self._data.tell() + end - start > self._part_bytes:
+            raise TooLarge(
+                f"`{self._name}` is over the limit of {self._part_bytes / MIB:g} MiB an image. "
+                "Send a smaller file, or raise --max-image-mib.",
+                field=self._name,
+            )
+        self._data.write(memoryview(data)[start:end])
+
+    def on_part_end(self) -> None:
+        self.parts.append(Part(self._name, self._data.getvalue(), b"filename" in self._disposition))
+        self._data, self._disposition = io.BytesIO(), {}
+
+    def on_end(self) -> None:
+        self.ended = True

@@ -1,0 +1,76 @@
+"""Each route's query parameters. An unknown one is refused: a misspelt `threshold` must not pass for the default."""
+
+from typing import Annotated
+
+from fastapi import Path
+from pydantic import BaseModel, ConfigDict, Field
+
+from virtface_models.engine import FaceChoice
+
+GalleryName = Annotated[str, Path(description="The gallery's name.", examples=["staff"])]
+PersonId = Annotated[
+    str, Path(description="An id of your choice: up to 200 characters, not `.` or `..`, with no `/`.", examples=["ada"])
+]
+FaceId = Annotated[str, Path(alias="id", description="The face's id, as enrolment gave it.")]
+
+Fmr = Annotated[
+    float | None, Field(gt=0, lt=1, description="The wanted chance that two different people match. Default 1e-4.")
+]
+Fpir = Annotated[
+    float | None, Field(gt=0, lt=1, description="The wanted chance that a stranger matches anyone. Default 0.01.")
+]
+Threshold = Annotated[float | None, Field(ge=-1, le=1, description="A cosine that overrides every rate.")]
+Choice = Annotated[FaceChoice, Field(description="Which of several faces to use; `only` refuses a second one.")]
+Aligned = Annotated[bool, Field(description="The image is a ready crop: skip detection.")]
+Crops = Annotated[bool, Field(description="Add each face's aligned `crop`, as a data: URL.")]
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class EmbedOptions(Options):
+    aligned: Aligned = False
+    crops: Crops = False
+
+
+class ClaimOptions(Options):
+    fmr: Fmr = None
+    threshold: Threshold = None
+    face: Choice = "dominant"
+    aligned: Aligned = False
+    crops: Crops = False
+
+
+class PairOptions(ClaimOptions):
+    face_a: FaceChoice | None = Field(None, description="As `face`, for `image_a` alone.")
+    face_b: FaceChoice | None = Field(None, description="As `face`, for `image_b` alone.")
+    aligned_a: bool | None = Field(None, description="As `aligned`, for `image_a` alone.")
+    aligned_b: bool | None = Field(None, description="As `aligned`, for `image_b` alone.")
+
+
+class IdentifyOptions(Options):
+    top_k: int = Field(5, ge=1, le=100, description="How many distinct people to list as candidates.")
+    fpir: Fpir = None
+    threshold: Threshold = None
+    aligned: Aligned = False
+    crops: Crops = False
+
+
+class EnrolOptions(Options):
+    face: Choice = "dominant"
+    aligned: Aligned = False
+    force: bool = Field(False, description="Enrol a face even if it is too poor to match reliably.")
+
+
+class PreviewOptions(Options):
+    size: int = Field(1280, ge=16, le=4096, description="The longest side, in pixels.")
+
+
+class PageOptions(Options):
+    limit: int = Field(100, ge=1, le=1000, description="The most items on the page.")
+    cursor: str | None = Field(None, description="The previous page's `next_cursor`.")
+
+
+class PeopleOptions(PageOptions):
+    q: str | None = Field(None, description="Keep people whose id or name contains this text.")

@@ -1,0 +1,55 @@
+"""Paths that name nothing, or would name the wrong thing."""
+
+from urllib.parse import unquote_to_bytes
+
+from fastapi.routing import iter_route_contexts
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Match
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from virtface_models.errors import InvalidRequest, NotFound
+from virtface_service.api.problems import MethodNotAllowed, problem
+
+_ID_RULE = "A gallery's name or a person's id cannot be empty, `.` or `..`, or hold a `/`"
+
+
+class PathCheck:
+    """Routing sees the decoded path, where the person `a%2Ffaces%2F1` would pass for a face of the person `a`."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and scope["path"].startswith("/v1/galleries"):
+            for segment in scope["raw_path"].split(b"/"):
+                _check_segment(segment)
+        await self._app(scope, receive, send)
+
+
+def _check_segment(segment: bytes) -> None:
+    try:
+        text = unquote_to_bytes(segment).decode()
+    except UnicodeDecodeError:
+        raise InvalidRequest("The path is not UTF-8. Encode each id as UTF-8, then percent-encode it.") from None
+    if "/" in text or text in (".", ".."):
+        raise InvalidRequest(f"{_ID_RULE}. Choose another; a person's `name` may be any text.")
+
+
+async def no_such_route(request: Request, _: Exception) -> Response:
+    # Clients fold `.` and `..` away before sending, so those ids end up here too.
+    hint = f" {_ID_RULE}." if request.scope["path"].startswith("/v1/galleries") else ""
+    raise NotFound(f"No route has this path; /docs lists them all.{hint}")
+
+
+async def no_such_method(request: Request, _: Exception) -> Response:
+    allowed = {
+        method
+        for context in iter_route_contexts(request.app.routes)
+        if context.route.matches(request.scope)[0] is not Match.NONE
+        for method in context.methods or ("GET",)
+    }
+    listed = ", ".join(sorted(allowed))
+    answer = problem(MethodNotAllowed(f"This route does not take that method. Use {listed}."))
+    answer.headers["Allow"] = listed
+    return answer

@@ -1,0 +1,100 @@
+"""What `virtface serve` can be told. Each field is a flag and a VIRTFACE_* variable; the flag wins."""
+
+import ipaddress
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PositiveInt, SecretStr, ValidationError, field_validator, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from virtface_models.errors import InvalidRequest
+
+MIB = 1 << 20
+
+Amount = Annotated[float, Field(gt=0, le=1e9)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="VIRTFACE_", env_ignore_empty=True, frozen=True)
+
+    host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 8000
+    model: str | None = None
+    data_dir: Path | None = None
+    database_url: Annotated[str | None, Field(repr=False)] = None
+    device: str = "cpu"
+
+    api_key: SecretStr | None = None
+    no_auth: bool = False
+    allowed_hosts: Annotated[frozenset[str], NoDecode] = frozenset()
+
+    max_image_mib: Amount = 32
+    max_megapixels: Amount = 120
+    max_images: PositiveInt = 64
+    max_request_mib: Amount = 128
+    max_faces: PositiveInt = 256
+
+    threads: PositiveInt | None = None
+    max_queue: PositiveInt = 128
+    max_buffer_mib: Amount = 256
+    timeout: Amount = 30
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @property
+    def is_loopback(self) -> bool:
+        """A name other than `localhost` may resolve to anything, so it does not count."""
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host.lower() == "localhost"
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _not_a_service_link(cls, port: object) -> object:
+        # Kubernetes sets VIRTFACE_PORT=tcp://… in every pod beside a Service named virtface.
+        return cls.model_fields["port"].default if str(port).startswith("tcp://") else port
+
+    @field_validator("api_key")
+    @classmethod
+    def _fits_a_header(cls, key: SecretStr | None) -> SecretStr | None:
+        if key is None:
+            return None
+        secret = key.get_secret_value().strip()
+        if not re.fullmatch(r"[!-~]+", secret):
+            raise ValueError("use ASCII letters, digits and punctuation, with no spaces")
+        return SecretStr(secret)
+
+    @field_validator("allowed_hosts", mode="before")
+    @classmethod
+    def _host_names(cls, hosts: object) -> object:
+        if not isinstance(hosts, str):
+            return hosts
+        names = hosts.lower().replace(",", " ").split()
+        if not all(re.fullmatch(r"[a-z0-9_.-]+", name) for name in names):
+            raise ValueError("give host names between commas, with no scheme, port or wildcard")
+        return names
+
+    @field_validator("log_level", mode="before")
+    @classmethod
+    def _any_case(cls, level: object) -> str:
+        return str(level).lower()
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.no_auth and self.api_key:
+            raise ValueError("--no-auth and --api-key contradict each other; drop one (or its variable)")
+        return self
+
+
+def read_settings(**flags: Any) -> Settings:
+    """The environment's settings, overridden by the flags that are not None."""
+    try:
+        return Settings(**{name: value for name, value in flags.items() if value is not None})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        reason = fault["msg"].removeprefix("Value error, ")
+        if fault["loc"]:
+            name = str(fault["loc"][0])
+            reason = f"--{name.replace('_', '-')} (VIRTFACE_{name.upper()}): {reason}"
+        raise InvalidRequest(f"{reason}.") from None
