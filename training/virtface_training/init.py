@@ -72,14 +72,13 @@ def _require_same_embeddings(backbone: nn.Module, pack: Pack) -> None:
     size = pack.manifest.input.size
     noise = np.random.default_rng(0).integers(0, 256, (3, 8, 8, 3), np.uint8)
     crops = [Image.fromarray(tile).resize((size, size), Image.Resampling.BILINEAR) for tile in noise]
-    served = torch.from_numpy(Embedder(pack, device="cpu", threads=1)(crops))
+    served = torch.from_numpy(Embedder(pack, device="cpu", threads=1, exact=True)(crops))
     with torch.no_grad():
         converted = backbone.eval()(as_images(torch.from_numpy(np.stack(crops))))
     backbone.train()
-    # The runtime may compute in bfloat16.
-    if not (cosine := torch.cosine_similarity(served, converted).min().item()) > 0.99:
+    if not (cosine := torch.cosine_similarity(served, converted).min().item()) > 0.9999:
         raise InvalidRequest(
-            f"{pack.name} gives other embeddings in PyTorch than when served (cosine {cosine:.3f}), "
+            f"{pack.name} gives other embeddings in PyTorch than when served (cosine {cosine:.4f}), "
             "so it cannot be fine-tuned. Start from its PyTorch weights or from another model."
         )
 

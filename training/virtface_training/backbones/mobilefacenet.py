@@ -2,6 +2,8 @@
 
 from torch import Tensor, nn
 
+from virtface_training.backbones.prelu import PReLU
+
 
 class _Group(nn.Module):
     """Layers in a row. The nesting of groups is what spells the saved names."""
@@ -18,7 +20,7 @@ class _Group(nn.Module):
 
 def _activated(inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1) -> _Group:
     convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
-    return _Group(convolution, nn.BatchNorm2d(outputs), nn.PReLU(outputs))
+    return _Group(convolution, nn.BatchNorm2d(outputs), PReLU(outputs))
 
 
 def _linear(inputs: int, outputs: int, kernel: int = 1, groups: int = 1) -> _Group:

@@ -8,7 +8,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F  # noqa: N812
+from torch.nn import functional
+
+from virtface_training.backbones.prelu import PReLU
 
 
 class Untrainable(Exception):
@@ -116,7 +118,7 @@ def _batch_norm(node: Node) -> nn.Module:
 
 def _prelu(node: Node) -> nn.Module:
     slopes = node.weight(1).flatten()
-    return _filled(nn.PReLU(len(slopes)), weight=slopes)
+    return _filled(PReLU(len(slopes)), weight=slopes)
 
 
 def _dense(node: Node) -> nn.Module:
@@ -152,7 +154,7 @@ def _pad(node: Node) -> nn.Module:
         raise Untrainable("with other than a constant on all axes")
     pads, rank = node.setting("pads", 1), node.x.ndim
     sides = [pads[axis + end] for axis in reversed(range(rank)) for end in (0, rank)]
-    return _Call(partial(F.pad, pad=sides, value=node.setting("value", 2, 0.0)))
+    return _Call(partial(functional.pad, pad=sides, value=node.setting("value", 2, 0.0)))
 
 
 def _reshaped(node: Node, example: Tensor) -> nn.Module:
@@ -243,7 +245,7 @@ LAYERS: dict[str, Callable[[Node], nn.Module]] = {
     "ReduceSum": _reduction(torch.sum),
     "ReduceL2": _reduction(torch.linalg.vector_norm),
     "LpNormalization": lambda node: _Call(
-        partial(F.normalize, p=node.attributes.get("p", 2), dim=node.attributes.get("axis", -1))
+        partial(functional.normalize, p=node.attributes.get("p", 2), dim=node.attributes.get("axis", -1))
     ),
 }
 """Each layer is called with the inputs that depend on the photo, in their order."""

@@ -1,0 +1,89 @@
+"""The one HTML report of a run. It shows no face and no name, so it can be passed around."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+
+from virtface_models.charts import Axis, histogram, line_chart
+from virtface_models.faces import Floats
+from virtface_models.page import heading, paragraph, side_by_side, table, write_page
+from virtface_models.report import roc_chart, score_histogram
+from virtface_models.scores import Labels, ScoreCounts
+
+_RATES = {"1e-2": 1e-2, "1e-3": 1e-3, "1e-4": 1e-4, "1e-5": 1e-5}
+_FEWEST_FALSE_MATCHES = 10
+_MEASURES = {"accepted": "Clean photos", "accepted_camera": "Poor camera against clean"}
+
+
+def write_report(
+    path: Path,
+    *,
+    title: str,
+    history: Sequence[dict[str, Any]],
+    embeddings: Floats,
+    labels: Labels,
+    angles: Floats,
+    before: Floats | None,
+    summary: Sequence[str],
+) -> None:
+    """`embeddings` are of the held-out faces, and `before` the starting model's. `angles` are in degrees."""
+    models = {"This model": embeddings} if before is None else {"After": embeddings, "Before": before}
+    counts = {name: ScoreCounts.of_all_pairs(vectors, labels) for name, vectors in models.items()}
+    pairs = next(iter(counts.values()))
+    median = float(np.median(angles))
+    angle_chart = histogram(
+        "Angle of training faces to their class vectors",
+        {"Faces": angles},
+        x=Axis("Degrees", low=0, high=max(100, float(angles.max()))),
+        marks={f"median {median:.0f}°": median},
+        bins=50,
+    )
+    parts = [
+        *map(paragraph, summary),
+        heading("Held-out people"),
+        paragraph(
+            f"All pairs of their clean photos: {pairs.same_pairs:,} of one person, and {pairs.different_pairs:,} of "
+            f"two. A rate is listed if at least {_FEWEST_FALSE_MATCHES} false matches stand behind it."
+        ),
+        _miss_table(counts),
+        side_by_side([roc_chart(counts), *(score_histogram(f"Scores: {n.lower()}", c) for n, c in counts.items())]),
+        heading("Training"),
+        paragraph(
+            "Virtual softmax pulls each face towards angle 0, and its loss never falls below ln 2 = 0.69. "
+            "Faces near 90° were not learnt, and are often mislabelled."
+        ),
+        side_by_side([*_curves(history), angle_chart]),
+    ]
+    write_page(path, f"Training report: {title}", parts)
+
+
+def _miss_table(counts: dict[str, ScoreCounts]) -> Markup:
+    header = ["False-match rate", *(f"{name}: {column}" for name in counts for column in ("missed", "threshold"))]
+    different = next(iter(counts.values())).different_pairs
+    rows = []
+    for text, rate in _RATES.items():
+        if rate * different >= _FEWEST_FALSE_MATCHES:
+            rows.append([text])
+            for scores in counts.values():
+                threshold = scores.threshold_at(rate)
+                rows[-1] += [f"{1 - scores.accepted(threshold) / scores.same_pairs:.1%}", f"{threshold:.3f}"]
+    return table(header, rows) if rows else paragraph("These are too few for any rate. Hold out more people.")
+
+
+def _curves(history: Sequence[dict[str, Any]]) -> Iterator[Markup]:
+    pair_sets = {key: key.removeprefix("accuracy_") for row in history for key in row if key.startswith("accuracy_")}
+    charts = (
+        ("Loss", {"loss": "Loss"}, "step", Axis("Mean loss", low=0)),
+        ("Held-out pairs accepted at a false-match rate of 1e-3", _MEASURES, "epoch", Axis("Accepted", percent=True)),
+        ("Pair sets", pair_sets, "epoch", Axis("10-fold accuracy", percent=True)),
+        ("Learning rate", {"learning_rate": "Rate"}, "step", Axis("Rate", low=0)),
+        ("Speed", {"images_per_second": "Speed"}, "step", Axis("Images a second", low=0)),
+    )
+    for title, names, across, axis in charts:
+        points = {name: [(row[across], row[key]) for row in history if key in row] for key, name in names.items()}
+        lines = {name: ([x for x, _ in found], [y for _, y in found]) for name, found in points.items() if found}
+        if lines:
+            yield line_chart(title, lines, x=Axis(across.capitalize(), low=0), y=axis)
