@@ -58,7 +58,9 @@ class Enroller:
         face: FaceChoice,
         aligned: bool,
         force: bool,
+        label: str | None = None,
     ) -> Examined:
+        """`label` names the source in errors and warnings, in place of its field and position."""
         person = person_id(person)
         with self._database.reading() as connection:
             gallery = find_gallery(connection, name)
@@ -69,7 +71,7 @@ class Enroller:
         digests, new = [], {}
         for position, source in enumerate(sources, 1):
             field = "embedding" if isinstance(source, Embedding) else "image"
-            label = f"{field} {position}" if len(sources) > 1 else field
+            called = label or (f"{field} {position}" if len(sources) > 1 else field)
             try:
                 digest = _digest(engine, source)
                 if digest not in stored and digest not in new:
@@ -77,9 +79,9 @@ class Enroller:
                     if found and not found.quality.usable and not force:
                         raise PoorQuality(_too_poor(found))
                     png = encode_crop(found.crop) if found and gallery.store_crops else None
-                    new[digest] = _NewFace(label, vector, found, png)
+                    new[digest] = _NewFace(called, vector, found, png)
             except VirtfaceError as error:
-                raise type(error)(f"{label}: {error.detail}", field=field) from error
+                raise type(error)(f"{called}: {error.detail}", field=field) from error
             digests.append(digest)
         return Examined(gallery, person, digests, new)
 

@@ -1,0 +1,111 @@
+"""Restores a backup in one transaction: all of it, or nothing."""
+
+import shutil
+import tempfile
+from itertools import count, islice
+from pathlib import Path
+
+import numpy as np
+from sqlalchemy import Connection, update
+
+from virtface_models.errors import InvalidRequest
+from virtface_models.faces import Floats
+from virtface_models.pack import Pack
+from virtface_service.audit import audit
+from virtface_service.backup.archive import Archive, SavedFace, SavedGallery, pack_member
+from virtface_service.deployment import Deployment
+from virtface_service.packs_in_use import PACK_FILES
+from virtface_service.store import change_log, face_rows, gallery_rows, pack_rows, person_rows
+from virtface_service.store.database import insert_if_absent
+from virtface_service.store.face_rows import VECTOR_TYPE, FaceRow
+from virtface_service.store.gallery_rows import GalleryRow
+from virtface_service.store.person_rows import PersonRow
+from virtface_service.store.schema import api_keys
+
+_PEOPLE_AT_ONCE = 200
+
+
+def restore(deployment: Deployment, archive: Archive, *, replace: bool = False) -> None:
+    """Add the archive's galleries and keys. With `replace`, galleries of the same name are deleted for them."""
+    contents = archive.contents
+    wanted = ({gallery.pack for gallery in contents.galleries} | {contents.default_pack}) - {None}
+    with tempfile.TemporaryDirectory(prefix=".restoring-", dir=deployment.folder.packs) as staging:
+        packs = {name: _unpack(archive, name, Path(staging, str(n))) for n, name in enumerate(wanted) if name}
+        with deployment.database.writing() as connection:
+            for saved in contents.galleries:
+                _make_way(connection, saved.name, replace)
+            alone = not gallery_rows.listed(connection, limit=1)
+            keys = {name: deployment.packs.keep(connection, pack) for name, pack in packs.items()}
+            if contents.default_pack:
+                pack_rows.choose(
+                    connection, pack_rows.Choice(keys[contents.default_pack], contents.notice), overrule=alone
+                )
+            restored = [_load(connection, archive, g, packs[g.pack], keys[g.pack]) for g in contents.galleries]
+            for key in contents.keys:
+                # A key that either side has revoked stays revoked.
+                if not insert_if_absent(connection, api_keys, dict(key)) and key.revoked_at:
+                    live = update(api_keys).where(api_keys.c.id == key.id, api_keys.c.revoked_at.is_(None))
+                    connection.execute(live.values(revoked_at=key.revoked_at))
+    for gallery in restored:
+        audit("gallery_restored", gallery, people=gallery.people, faces=gallery.faces)
+    deployment.galleries.finish_erasures()
+
+
+def _unpack(archive: Archive, pack: str, folder: Path) -> Pack:
+    folder.mkdir()
+    for name in PACK_FILES:
+        with archive.open(pack_member(pack, name)) as member, (folder / name).open("wb") as file:
+            shutil.copyfileobj(member, file)
+    return Pack.load(folder)
+
+
+def _make_way(connection: Connection, name: str, replace: bool) -> None:
+    if present := gallery_rows.find(connection, name, lock=True):
+        if not replace:
+            raise _taken(name)
+        gallery_rows.change(connection, present, name=None)
+
+
+def _taken(name: str) -> InvalidRequest:
+    return InvalidRequest(
+        f"The gallery '{name}' exists already, so nothing was restored. "
+        "Restore into an empty data folder or database, or pass --replace to delete it for the archive's."
+    )
+
+
+def _load(connection: Connection, archive: Archive, saved: SavedGallery, pack: Pack, key: str) -> GalleryRow:
+    if pack.id != saved.model:
+        raise archive.damaged("a gallery's pack is not its model")
+    gallery = gallery_rows.create(connection, saved.name, model=pack.id, pack=key)
+    if gallery is None:
+        raise _taken(saved.name)
+    numbers, seen, face_count = count(1), set(), 0
+    records = archive.people(saved)
+    while batch := list(islice(records, _PEOPLE_AT_ONCE)):
+        people, faces = [], []
+        for record in batch:
+            if record.person in seen:
+                raise archive.damaged("a person is listed twice")
+            seen.add(record.person)
+            person = PersonRow(next(numbers), record.person, record.name, record.metadata, record.created_at)
+            people.append(person)
+            for face in record.faces:
+                row = FaceRow(
+                    next(numbers), person.number, face.digest, face.found, bool(face.crop), face.id, face.created_at
+                )
+                faces.append((row, _vector(archive, face, pack), face.crop))
+        person_rows.add(connection, gallery.id, people)
+        face_rows.add(connection, gallery, faces)
+        face_count += len(faces)
+    if (len(seen), face_count) != (saved.people, saved.faces):
+        raise archive.damaged("a gallery does not hold as many people and faces as stated")
+    settings = saved.model_dump(include={"fmr", "fpir", "store_crops", "people", "faces", "created_at"})
+    return change_log.start_afresh(connection, gallery, last_number=next(numbers) - 1, **settings)
+
+
+def _vector(archive: Archive, face: SavedFace, pack: Pack) -> Floats:
+    if len(face.embedding) == pack.dimension * VECTOR_TYPE.itemsize:
+        vector = np.frombuffer(face.embedding, VECTOR_TYPE)
+        if abs(float(vector @ vector) - 1) < 1e-2:
+            return vector
+    raise archive.damaged("an embedding is not a unit vector of its model's length")

@@ -1,0 +1,114 @@
+"""Writes a backup from one snapshot of the database, so it is consistent while the service runs."""
+
+import hashlib
+import os
+import tempfile
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from sqlalchemy import Connection, select
+
+from virtface_models.errors import InvalidRequest, NotFound, Unavailable
+from virtface_service.backup.archive import (
+    MANIFEST,
+    Contents,
+    SavedFace,
+    SavedGallery,
+    SavedKey,
+    SavedPerson,
+    pack_member,
+)
+from virtface_service.deployment import Deployment
+from virtface_service.packs_in_use import PACK_FILES
+from virtface_service.store import face_rows, gallery_rows, pack_rows, person_rows
+from virtface_service.store.gallery_rows import GalleryRow
+from virtface_service.store.schema import api_keys, now
+
+_PEOPLE_AT_ONCE = 200
+
+
+def backup(deployment: Deployment, path: Path) -> Contents:
+    """The file appears whole or not at all, readable by its owner only."""
+    if path.exists() and not _is_backup(path):
+        raise InvalidRequest(f"{path} exists and is no virtface backup, so it was not replaced. Name another file.")
+    with _replacing(path) as file, zipfile.ZipFile(file, "w") as archive, deployment.database.reading() as connection:
+        galleries, choice = gallery_rows.listed(connection), pack_rows.choice(connection)
+        keys = [SavedKey(**row) for row in connection.execute(select(api_keys)).mappings()]
+        if not galleries and not keys:  # An empty archive must not replace last night's good one.
+            raise NotFound("There is no gallery and no key to back up. Check --data-dir and --database-url.")
+        hashes = {}
+        for pack in sorted({gallery.pack for gallery in galleries} | ({choice.pack} if choice else set())):
+            for name in PACK_FILES:
+                hashes |= _write(archive, pack_member(pack, name), pack_rows.read_file(connection, pack, name))
+        saved = [SavedGallery(**vars(row), file=f"galleries/{n}.jsonl") for n, row in enumerate(galleries, 1)]
+        for row, gallery in zip(galleries, saved, strict=True):
+            lines = (person.model_dump_json().encode() + b"\n" for person in _people(connection, row))
+            hashes |= _write(archive, gallery.file, lines)
+        default_pack, notice = choice or (None, None)
+        contents = Contents(
+            created_at=now(), default_pack=default_pack, notice=notice, galleries=saved, keys=keys, sha256=hashes
+        )
+        archive.writestr(MANIFEST, contents.model_dump_json(indent=1))
+    deployment.database.flush_erasures()  # Our snapshot may have held back those made meanwhile.
+    return contents
+
+
+def _people(connection: Connection, gallery: GalleryRow) -> Iterator[SavedPerson]:
+    after = 0
+    while people := person_rows.listed(connection, gallery.id, after=after, limit=_PEOPLE_AT_ONCE):
+        faces = face_rows.of_people(connection, gallery.id, [person.number for person in people])
+        numbers = [face.number for own in faces.values() for face in own]
+        crops = face_rows.crops_of(connection, gallery.id, numbers)
+        vectors = {
+            number: vector.tobytes()
+            for batch in face_rows.vectors_of(connection, gallery, numbers)
+            for number, vector in zip(batch.numbers.tolist(), batch.vectors, strict=True)
+        }
+        for person in people:
+            own = [
+                SavedFace(**vars(f), embedding=vectors[f.number], crop=crops.get(f.number))
+                for f in faces[person.number]
+            ]
+            yield SavedPerson(**vars(person), faces=own)
+        after = people[-1].number
+
+
+def _write(archive: zipfile.ZipFile, name: str, chunks: Iterable[bytes]) -> dict[str, str]:
+    digest = hashlib.sha256()
+    with archive.open(name, "w", force_zip64=True) as member:
+        for chunk in chunks:
+            digest.update(chunk)
+            member.write(chunk)
+    return {name: digest.hexdigest()}
+
+
+def _is_backup(path: Path) -> bool:
+    try:
+        if not path.is_file():
+            return False
+        if path.stat().st_size == 0:  # As `mktemp` leaves it.
+            return True
+        with zipfile.ZipFile(path) as archive:
+            return MANIFEST in archive.namelist()
+    except zipfile.BadZipFile:
+        return False
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        descriptor, partial = tempfile.mkstemp(prefix=".virtface-backup-", suffix=".partial", dir=path.parent)
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                yield file
+                file.flush()
+                os.fsync(descriptor)
+            Path(partial).replace(path)
+        finally:
+            Path(partial).unlink(missing_ok=True)
+    except OSError as error:
+        raise Unavailable(f"{path} cannot be written: {error.strerror}. No backup was made.") from None

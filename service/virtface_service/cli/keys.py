@@ -1,0 +1,86 @@
+"""`virtface keys`. A running server follows each change at once."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from virtface_models.terminal import note, say, say_json
+from virtface_service.cli import options
+
+commands = typer.Typer()
+keys = typer.Typer(
+    help="Create, list and revoke API keys.\n\nExample: virtface keys create door --scope match",
+    no_args_is_help=True,
+)
+commands.add_typer(keys, name="keys")
+
+
+@keys.command()
+def create(
+    name: Annotated[str, typer.Argument(help="A label that says who holds the key.")] = "",
+    scope: Annotated[
+        Literal["match", "read", "write", "admin"],
+        typer.Option("--scope", help="Each allows all that those before it do."),
+    ] = "write",
+    gallery: Annotated[str | None, typer.Option("--gallery", help="Allow no gallery but this one.")] = None,
+    data_dir: options.DataDir = None,
+    database_url: options.DatabaseUrl = None,
+    as_json: options.Json = False,
+) -> None:
+    """Make a key and print its secret, once. From the first key on, the service asks every caller for one.
+
+    Example: virtface keys create door --scope match --gallery staff
+    """
+    from virtface_service.deployment import Deployment
+
+    with Deployment(data_dir=data_dir, database_url=database_url) as deployment:
+        key, secret = deployment.keys.create(name=name, scope=scope, gallery=gallery)
+    if as_json:
+        say_json({**key.to_json(), "key": secret})
+    else:
+        note(f"Key {key.id} has the scope {key.scope}. Keep its secret now: it cannot be shown again.")
+        say(secret)
+
+
+@keys.command("list")
+def list_keys(
+    data_dir: options.DataDir = None, database_url: options.DatabaseUrl = None, as_json: options.Json = False
+) -> None:
+    """List the keys, without their secrets.
+
+    Example: virtface keys list
+    """
+    from virtface_service.deployment import Deployment
+
+    with Deployment(data_dir=data_dir, database_url=database_url) as deployment:
+        found = deployment.keys.list()
+    if as_json:
+        say_json({"keys": [key.to_json() for key in found]})
+        return
+    if not found:
+        note("There are no keys. `virtface keys create` makes one.")
+    for key in found:
+        state = f"revoked {key.revoked_at}" if key.revoked_at else f"created {key.created_at}"
+        reach = "all galleries" if key.gallery is None else f"only '{key.gallery}'"
+        say(f"{key.id}  {key.scope:<5}  {state}  {reach}  {key.name}")
+
+
+@keys.command()
+def revoke(
+    key_id: Annotated[str, typer.Argument(metavar="ID", help="The key's id, or its secret.")],
+    data_dir: options.DataDir = None,
+    database_url: options.DatabaseUrl = None,
+    as_json: options.Json = False,
+) -> None:
+    """Revoke a key for good. Its next request fails, on every replica.
+
+    Example: virtface keys revoke 3f9c0a1b77de
+    """
+    from virtface_service.deployment import Deployment
+
+    with Deployment(data_dir=data_dir, database_url=database_url) as deployment:
+        key = deployment.keys.revoke(key_id)
+    if as_json:
+        say_json(key.to_json())
+    else:
+        say(f"Revoked key {key.id}.")

@@ -1,0 +1,106 @@
+"""`virtface reembed`, `backup` and `restore`. Each may run beside a live server."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from virtface_models.errors import InvalidRequest
+from virtface_models.terminal import progress, say, say_json
+from virtface_service.cli import options
+
+commands = typer.Typer()
+
+
+@commands.command()
+def reembed(
+    gallery: Annotated[str | None, typer.Argument(help="Move only this gallery. Default: all.")] = None,
+    model: options.Model = None,
+    force: Annotated[bool, typer.Option("--force", help="Switch even so, and DELETE faces that cannot move.")] = False,
+    device: options.Device = "cpu",
+    data_dir: options.DataDir = None,
+    database_url: options.DatabaseUrl = None,
+    as_json: options.Json = False,
+) -> None:
+    """Move galleries to --model, from their stored crops. If it is interrupted, run it again and it goes on.
+
+    Example: virtface reembed --model runs/mine/pack
+    """
+    from virtface_service.deployment import Deployment
+    from virtface_service.galleries import reembed as moving
+
+    if not model:
+        raise InvalidRequest("Name the pack to move to with --model.")
+    with (
+        Deployment(data_dir=data_dir, database_url=database_url, model=model, device=device) as deployment,
+        progress("Embedding batches") as advance,
+    ):
+        moves = moving.reembed(deployment, gallery, force=force, progress=advance)
+    if as_json:
+        say_json({"galleries": [move.to_json() for move in moves]})
+    else:
+        for move in moves:
+            for face in move.stuck:
+                fate = "deleted" if move.switched else "cannot move"
+                say(f"{move.gallery}: {fate}: face {face.face_id} of '{face.person}' ({face.reason})")
+            if not move.switched:
+                say(f"{move.gallery}: stays on {move.from_model}")
+            elif move.from_model == move.model:
+                say(f"{move.gallery}: is on {move.model} already, and now has this pack's calibration")
+            else:
+                say(f"{move.gallery}: moved from {move.from_model} to {move.model} (faces embedded: {move.embedded})")
+    if not all(move.switched for move in moves):
+        raise InvalidRequest(
+            "Some faces cannot move, so their galleries were not switched. Delete those faces and enrol their "
+            "photos with `store_crops` on, or pass --force to switch without them."
+        )
+    if gallery is None and not as_json:
+        say("This pack is now the default here. A running server takes it for new galleries after a restart.")
+
+
+@commands.command()
+def backup(
+    file: Annotated[Path, typer.Argument(help="The archive to write. An earlier backup of that name is replaced.")],
+    data_dir: options.DataDir = None,
+    database_url: options.DatabaseUrl = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write every gallery, its pack and the keys to one archive, as they are at one moment.
+
+    Example: virtface backup faces.zip
+    """
+    from virtface_service.backup import save
+    from virtface_service.deployment import Deployment
+
+    with Deployment(data_dir=data_dir, database_url=database_url) as deployment:
+        _report("Wrote", file, save.backup(deployment, file).summary(), as_json)
+
+
+@commands.command()
+def restore(
+    file: Annotated[Path, typer.Argument(help="An archive from `virtface backup`.")],
+    replace: Annotated[
+        bool, typer.Option("--replace", help="DELETE galleries that have the name of one in the archive.")
+    ] = False,
+    data_dir: options.DataDir = None,
+    database_url: options.DatabaseUrl = None,
+    as_json: options.Json = False,
+) -> None:
+    """Check an archive, then add its galleries and keys: all of them, or none.
+
+    Example: virtface restore faces.zip --database-url postgresql://virtface@db/virtface
+    """
+    from virtface_service.backup import load
+    from virtface_service.backup.archive import Archive
+    from virtface_service.deployment import Deployment
+
+    with Archive(file) as archive, Deployment(data_dir=data_dir, database_url=database_url) as deployment:
+        load.restore(deployment, archive, replace=replace)
+    _report("Restored", file, archive.contents.summary(), as_json)
+
+
+def _report(verb: str, file: Path, counts: dict[str, int], as_json: bool) -> None:
+    if as_json:
+        say_json({"file": str(file), **counts})
+    else:
+        say(f"{verb} {file}: {', '.join(f'{name} {number}' for name, number in counts.items())}.")

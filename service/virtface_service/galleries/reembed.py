@@ -1,0 +1,169 @@
+"""Moves a gallery to another model while it is being served.
+
+New embeddings are stored beside the old ones, batch by batch, so an interrupted run loses nothing. One short
+transaction then checks that every face has one and switches the gallery. Only then are the old ones erased.
+"""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection
+
+from virtface_models.bulk import each_result
+from virtface_models.engine import FaceEngine
+from virtface_models.errors import InvalidRequest, VirtfaceError
+from virtface_models.faces import Floats
+from virtface_models.terminal import Progress
+from virtface_service.audit import audit
+from virtface_service.deployment import Deployment
+from virtface_service.galleries.crops import decode_crop
+from virtface_service.galleries.finding import find_gallery, still_same
+from virtface_service.store import change_log, face_rows, gallery_rows, pack_rows
+from virtface_service.store.gallery_rows import GalleryRow
+
+_BATCH = 64
+_SCAN_BATCH = 4096
+_NO_CROP, _DAMAGED_CROP = "no crop is stored", "the stored crop is damaged"
+
+
+@dataclass(frozen=True)
+class StuckFace:
+    person: str
+    face_id: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Move:
+    """`stuck` faces cannot move. If the gallery was `switched` in spite of them, they have been deleted."""
+
+    gallery: str
+    from_model: str
+    model: str
+    embedded: int
+    switched: bool
+    stuck: tuple[StuckFace, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def reembed(
+    deployment: Deployment, gallery: str | None = None, *, force: bool = False, progress: Progress | None = None
+) -> list[Move]:
+    """Move one gallery, or all, to the deployment's own pack. Once all have moved, it becomes the recorded choice."""
+    pack = deployment.packs.own()[0]
+    if pack.calibration is None:
+        raise InvalidRequest(
+            f"The pack {pack.name} has no measured error rates, so galleries on it could decide nothing by themselves. "
+            "Run `virtface calibrate` first."
+        )
+    with deployment.database.reading() as connection:
+        rows = gallery_rows.listed(connection) if gallery is None else [find_gallery(connection, gallery)]
+    moves = [_Mover(deployment, row, force, progress).run() for row in rows]
+    if gallery is None and all(move.switched for move in moves):
+        with deployment.database.writing() as connection:
+            pack_rows.choose(connection, pack_rows.Choice(deployment.packs.keep(connection, pack), None), overrule=True)
+    return moves
+
+
+class _Mover:
+    def __init__(self, deployment: Deployment, gallery: GalleryRow, force: bool, progress: Progress | None) -> None:
+        self._database = deployment.database
+        self._packs = deployment.packs
+        self._engine: FaceEngine = deployment.engine
+        self._model = self._engine.pack.id
+        self._gallery = gallery
+        self._force = force
+        self._progress = progress
+        self._stuck: dict[int, str] = {}
+        self._embedded = 0
+
+    def run(self) -> Move:
+        after = 0
+        while True:
+            with self._database.reading() as connection:
+                up_to = still_same(connection, self._gallery).last_number
+            self._embed_between(after, up_to)
+            if move := self._try_to_switch():
+                break
+            # A few more were enrolled meanwhile; or none, and another run has erased some of ours.
+            after = up_to if after < up_to else 0
+        if move.switched:
+            audit("gallery_moved", self._gallery, model=self._model, deleted_face_ids=[f.face_id for f in move.stuck])
+            self._erase_old_embeddings()
+        return move
+
+    def _embed_between(self, after: int, up_to: int) -> None:
+        starts = []
+        for start in range(after, up_to, _SCAN_BATCH):
+            with self._database.reading() as connection:
+                lacking = self._lacking(connection, start, start + _SCAN_BATCH)
+            self._stuck |= {number: _NO_CROP for number, (_, has_crop) in lacking.items() if not has_crop}
+            starts += sorted({(number - 1) // _BATCH * _BATCH for number in lacking if number not in self._stuck})
+        if self._stuck and not self._force:
+            return  # Say so now, not after hours of embedding.
+        for start, vectors in each_result(self._embed_batch, starts, progress=self._progress):
+            if isinstance(vectors, VirtfaceError):
+                raise vectors
+            with self._database.writing() as connection:
+                still_same(connection, self._gallery, lock=True)
+                # Asked again under the lock: the embedding of a face deleted meanwhile must not be stored.
+                self._store(connection, self._lacking(connection, start, start + _BATCH), vectors)
+
+    def _try_to_switch(self) -> Move | None:
+        """None if more faces still lack an embedding than should be made while writers wait."""
+        with self._database.writing() as connection:
+            gallery = still_same(connection, self._gallery, lock=True)
+            lacking = self._lacking(connection, 0, gallery.last_number)
+            late = [number for number in lacking if number not in self._stuck]
+            if self._force or len(late) == len(lacking):
+                if len(late) > _BATCH:
+                    return None
+                self._store(connection, lacking, self._embed(face_rows.crops_of(connection, gallery.id, late), late))
+            numbers = sorted(number for number in lacking if number in self._stuck)
+            owners = face_rows.owners(connection, gallery, numbers)
+            stuck = tuple(StuckFace(owners[n].person, owners[n].face_id, self._stuck[n]) for n in numbers)
+            switched = self._force or not stuck
+            if switched:
+                pack = self._packs.keep(connection, self._engine.pack)
+                face_rows.remove(connection, gallery.id, numbers)
+                if gallery.model == self._model:
+                    gallery_rows.change(connection, gallery, pack=pack)
+                else:
+                    faces = gallery.faces - len(numbers)
+                    change_log.start_afresh(connection, gallery, model=self._model, pack=pack, faces=faces)
+        return Move(gallery.name, gallery.model, self._model, self._embedded, switched, stuck)
+
+    def _erase_old_embeddings(self) -> None:
+        start, end = 0, 1
+        while start < end:
+            with self._database.writing() as connection:
+                gallery = find_gallery(connection, self._gallery.name, lock=True)
+                face_rows.remove_other_vectors(connection, gallery, after=start, up_to=start + _SCAN_BATCH)
+            start, end = start + _SCAN_BATCH, gallery.last_number
+        self._database.flush_erasures()
+
+    def _lacking(self, connection: Connection, after: int, up_to: int) -> dict[int, tuple[int, bool]]:
+        return face_rows.lacking(connection, self._gallery.id, self._model, after=after, up_to=up_to)
+
+    def _embed_batch(self, start: int) -> dict[int, Floats]:
+        with self._database.reading() as connection:
+            numbers = list(self._lacking(connection, start, start + _BATCH))
+            pngs = face_rows.crops_of(connection, self._gallery.id, numbers)
+        return self._embed(pngs, numbers)
+
+    def _embed(self, pngs: dict[int, bytes], numbers: list[int]) -> dict[int, Floats]:
+        crops = {}
+        for number in numbers:
+            if number in pngs and (crop := decode_crop(pngs[number])) is not None:
+                crops[number] = crop
+            else:
+                self._stuck[number] = _DAMAGED_CROP if number in pngs else _NO_CROP
+        return dict(zip(crops, self._engine.embed_crops(np.stack(list(crops.values()))), strict=True)) if crops else {}
+
+    def _store(self, connection: Connection, lacking: dict[int, tuple[int, bool]], vectors: dict[int, Floats]) -> None:
+        new = [(number, lacking[number][0], vector) for number, vector in vectors.items() if number in lacking]
+        face_rows.add_vectors(connection, self._gallery.id, self._model, new)
+        self._embedded += len(new)
