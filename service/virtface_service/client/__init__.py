@@ -1,0 +1,33 @@
+"""The typed client of the HTTP API, and the answers that it returns."""
+
+from virtface_service.client.answers import (
+    Candidate,
+    EmbeddedFace,
+    EnrolledFace,
+    Enrolment,
+    Face,
+    Gallery,
+    Identification,
+    IdentifiedFace,
+    Model,
+    Person,
+    StoredFace,
+    Verification,
+)
+from virtface_service.client.routes import Client
+
+__all__ = [
+    "Candidate",
+    "Client",
+    "EmbeddedFace",
+    "EnrolledFace",
+    "Enrolment",
+    "Face",
+    "Gallery",
+    "Identification",
+    "IdentifiedFace",
+    "Model",
+    "Person",
+    "StoredFace",
+    "Verification",
+]

@@ -1,0 +1,44 @@
+// The slider that moves the threshold: by false-match rate where the pack has measured curves, else by cosine.
+
+import { lowestMeasuredRate, missRate, thresholdFor } from "../calibration.js";
+import { h, show } from "../dom.js";
+import { oneIn, percent, score } from "../words.js";
+
+const DEFAULT_EXPONENT = 4;
+
+const byRate = (calibration) => ({
+  label: "False-match rate",
+  range: { min: 1, max: 7, step: 1, value: DEFAULT_EXPONENT },
+  read(exponent) {
+    const fmr = Number(`1e-${exponent}`);
+    const threshold = thresholdFor(calibration, fmr);
+    const beyond = fmr < lowestMeasuredRate(calibration) ? " This rate is extrapolated, not measured." : "";
+    const effect = `At this setting ${percent(missRate(calibration, threshold))} of same-person pairs are turned away.`;
+    return { threshold, text: oneIn(fmr), effect: effect + beyond, query: exponent === DEFAULT_EXPONENT ? {} : { fmr } };
+  },
+});
+
+const byCosine = {
+  label: "Threshold",
+  range: { min: 0, max: 1, step: 0.01, value: 0.5 },
+  read: (threshold) => ({ threshold, text: score(threshold, 2), effect: "Higher is stricter.", query: { threshold } }),
+};
+
+/** `onInput` runs as the slider moves, and `onChange` when it comes to rest. */
+export function strictness(calibration, { onInput, onChange }) {
+  const scale = calibration ? byRate(calibration) : byCosine;
+  const slider = h("input", { type: "range", "aria-label": scale.label, ...scale.range, onchange: onChange });
+  const value = h("b");
+  const effect = h("small");
+  const setting = () => scale.read(slider.valueAsNumber);
+  const describe = () => {
+    show(value, setting().text);
+    show(effect, setting().effect);
+    slider.ariaValueText = setting().text;
+  };
+  slider.addEventListener("input", describe);
+  slider.addEventListener("input", onInput);
+  describe();
+  const title = h("div.row.apart", null, h("span", null, scale.label), value);
+  return { element: h("div.strictness", null, title, slider, effect), setting };
+}

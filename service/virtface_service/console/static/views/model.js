@@ -1,0 +1,87 @@
+import { lowestMeasuredRate, missRate, thresholdFor } from "../calibration.js";
+import { h } from "../dom.js";
+import { commandLine } from "../parts/curl-log.js";
+import { curves } from "../parts/curves.js";
+import { caution, empty, heading, load } from "../parts/states.js";
+import { count, number, oneIn, percent, score, sentence, withCode } from "../words.js";
+
+const RATES = [1e-2, 1e-3, 1e-4, 1e-5, 1e-6];
+
+const section = (title, ...content) => h("section.card.pad.stack", null, h("h2", null, title), content);
+
+function accuracy([measure, share]) {
+  const figure = `${(100 * share).toFixed(2)}%`;
+  if (measure === "lfw") return ["Accuracy", `${figure} on LFW (a recompressed copy)`];
+  return [sentence(measure.replaceAll("_", " ")), figure];
+}
+
+function facts(model) {
+  const figures = Object.entries(model.accuracy).map(accuracy);
+  const rows = [
+    ...(figures.length ? figures : [["Accuracy", "Not measured"]]),
+    ["Terms", model.licence],
+    ["Training data", model.training_data],
+    ["Embedding", `${model.dimension} numbers`],
+    ["Detector", model.detector],
+    ["Runs on", [model.device.toUpperCase(), model.runtime && `, with ${model.runtime}`]],
+    ["Id", h("code", null, model.id)],
+  ];
+  return h(
+    "section.card.pad.stack",
+    null,
+    h("div", null, h("h2.pack", null, model.name), h("p.muted", null, model.description)),
+    h("dl.facts", null, rows.map(([term, value]) => h("div", null, h("dt", null, term), h("dd", null, value)))),
+  );
+}
+
+function errorRates(calibration) {
+  if (!calibration) {
+    const text = "Every request must give its own `threshold` until `virtface calibrate` has measured this model.";
+    return section("Error rates", empty("alert", "Not measured", withCode(text)));
+  }
+  const row = (fmr) => {
+    const threshold = thresholdFor(calibration, fmr);
+    const beyond = fmr < lowestMeasuredRate(calibration) && [" ", h("span.tag.warn", null, "extrapolated")];
+    const cells = [[oneIn(fmr), beyond], score(threshold), percent(missRate(calibration, threshold))];
+    return h("tr", null, cells.map((cell) => h("td", null, cell)));
+  };
+  const titles = ["Different people matched", "Threshold", "Same person missed"].map((title) => h("th", null, title));
+  const pairs = `${number(calibration.same_pairs)} same-person and ${number(calibration.different_pairs)} different-person pairs`;
+  return section(
+    "Error rates",
+    curves(calibration),
+    h("table", null, h("thead", null, h("tr", null, titles)), h("tbody", null, RATES.map(row))),
+    h("small", null, `From ${pairs} of ${count(calibration.people, "person", "people")}. Source: ${calibration.source}`),
+  );
+}
+
+function improvements(model) {
+  const way = (title, text, ...lines) =>
+    h(
+      "li.way",
+      null,
+      h("div", null, h("h3", null, title), h("small", null, text)),
+      h("div.commands", null, lines.map((line) => commandLine(line))),
+    );
+  const ways = [
+    model.name === "virtface-s1" &&
+      way("Switch to sface", "More accurate, under Apache-2.0. It needs one download from the model hub.", "virtface models pull sface", "virtface serve --model sface"),
+    way("Measure on your own photos", "Error rates depend on your cameras and your people.", `virtface calibrate photos/ --out calibrated`),
+    way("Fine-tune on your own photos", "With one folder for each person. The new pack is run/pack.", "virtface train finetune --data photos/ --out run"),
+    way("Move your galleries", "A gallery keeps the model that enrolled it until you move it.", "virtface reembed --model NAME_OR_FOLDER"),
+  ];
+  return section("Get a better one", h("ul", null, ways));
+}
+
+export function modelView(api) {
+  const body = h("div.stack");
+  load(body, async () => {
+    const model = await api.call("GET", ["model"], { action: "Show the model" });
+    return [
+      model.notice && caution(withCode(model.notice)),
+      h("div.split", null, facts(model), errorRates(model.calibration)),
+      improvements(model),
+    ];
+  });
+  return h("div.stack", null, heading("Model", "What turns a face into numbers here, and how often it is wrong."), body);
+}

@@ -1,0 +1,22 @@
+// Numbers and codes in plain words.
+
+import { h } from "./dom.js";
+
+export const number = (value) => value.toLocaleString("en");
+
+export const count = (n, one, many = `${one}s`) => `${number(n)} ${n === 1 ? one : many}`;
+
+export const score = (value, digits = 3) => value.toFixed(digits).replace("-", "−");
+
+/** Never rounds a small share to a flat 0%, nor a large one to 100%. */
+export function percent(share) {
+  if (share < 0.0005) return "under 0.1%";
+  return share >= 0.9995 ? "over 99.9%" : `${(100 * share).toFixed(1)}%`;
+}
+
+export const oneIn = (rate) => `1 in ${number(Number((1 / rate).toPrecision(2)))}`;
+
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** The server's messages put commands and flags between backticks. */
+export const withCode = (text) => text.split("`").map((part, n) => (n % 2 ? h("code", null, part) : part));
