@@ -100,7 +100,6 @@ class _JpegDecoder:
         if not 0 < self._factor <= factor:
             with _decoding("JPEG"):
                 if self._factor:
-                    self._image.close()
                     self._image = open_header(self._data)
                 width, height = self._image.size
                 # Entropy decoding costs the same at any scale. A quarter usually serves the face too; an eighth seldom.

@@ -14,12 +14,14 @@ _BATCH = 32
 
 
 class Embedder:
-    def __init__(self, pack: Pack, *, device: str, threads: int) -> None:
+    def __init__(self, pack: Pack, *, device: str, threads: int, exact: bool = False) -> None:
         self._pack = pack
         self._input = pack.manifest.input
         self._mean = np.array(self._input.mean, np.float32)[:, None, None]
         self._std = np.array(self._input.std, np.float32)[:, None, None]
-        self.network = embedder_network(pack.graph(), (3, self._input.size, self._input.size), device, threads)
+        self.network = embedder_network(
+            pack.graph(), (3, self._input.size, self._input.size), device, threads, exact=exact
+        )
 
     def __call__(self, crops: Sequence[Image.Image]) -> Floats:
         vectors = np.empty((len(crops), self._pack.dimension), np.float32)

@@ -2,8 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +15,7 @@ from virtface_models.cpus import available_cpus
 from virtface_models.decide import decide
 from virtface_models.decode import Source, open_photo, preview_jpeg
 from virtface_models.detect import find_faces
+from virtface_models.detectors import load_detector
 from virtface_models.embed import Embedder
 from virtface_models.errors import InvalidRequest, VirtfaceError
 from virtface_models.faces import Face, Floats, Pixels
@@ -24,9 +24,7 @@ from virtface_models.limits import Limits, PixelBudget
 from virtface_models.pack import Pack
 from virtface_models.quality import assess
 from virtface_models.runtime import DEVICES
-from virtface_models.sighting import Sighting
-from virtface_models.verification import Verification
-from virtface_models.yunet import load_detector
+from virtface_models.verification import Verification, compare
 
 __all__ = ["Embedding", "FaceChoice", "FaceEngine", "Limits", "Source", "Verification"]
 
@@ -67,23 +65,14 @@ class FaceEngine:
 
     def faces(self, source: Source, *, aligned: bool = False) -> list[Face]:
         """Every face, largest first. With `aligned`, the image is taken as a ready crop."""
-        return self._faces(source, aligned, lambda seen, _: seen)
+        return self._faces(source, aligned, None, strict=False)
 
     def face(
         self, source: Source, *, face: FaceChoice = "dominant", aligned: bool = False, strict: bool = False
     ) -> Face:
         """The one face that is meant. With `strict`, a photo in which none clearly dominates is refused."""
         check_choice(face)
-        count = 0
-
-        def pick(seen: list[Sighting], center: complex) -> list[Sighting]:
-            nonlocal count
-            count = len(seen)
-            return [choose(seen, center, face, strict=strict)[0]]
-
-        from dataclasses import replace
-
-        return replace(self._faces(source, aligned, pick)[0], faces_seen=count)
+        return self._faces(source, aligned, face, strict=strict)[0]
 
     def subject(
         self,
@@ -131,44 +120,51 @@ class FaceEngine:
         decision = decide(self.pack, fmr=fmr, threshold=threshold)
         vector_a, found_a = self.subject(a, field=_field(a, "a"), face=face_a, aligned=aligned_a)
         vector_b, found_b = self.subject(b, field=_field(b, "b"), face=face_b, aligned=aligned_b)
-        similarity = min(max(float(vector_a @ vector_b), -1.0), 1.0)
-        return Verification(similarity >= decision.threshold, similarity, found_a, found_b, (), decision)
+        return compare(float(vector_a @ vector_b), decision, found_a, found_b)
 
     def preview(self, source: Source, longest_side: int) -> tuple[bytes, int, int]:
         """An upright JPEG of the photo, with the photo's width and height as shown."""
         with self._cores:
             return preview_jpeg(source, longest_side, self.limits, self._budget)
 
-    def _faces(
-        self, source: Source, aligned: bool, pick: Callable[[list[Sighting], complex], Sequence[Sighting]]
-    ) -> list[Face]:
+    def _faces(self, source: Source, aligned: bool, choice: FaceChoice | None, *, strict: bool) -> list[Face]:
         with self._cores:
+            started = time.perf_counter()
             with open_photo(source, self.limits, self._budget) as photo:
-                with self._stage("detect"):
-                    seen = [as_aligned(photo)] if aligned else find_faces(photo, self._detector, self.limits.faces)
-                wanted = pick(seen, complex(photo.width, photo.height) / 2)
-                with self._stage("align"):
-                    crops = [align(photo, face.landmarks) for face in wanted]
-            with self._stage("embed"):
-                vectors = self._embedder(crops)
-            return [
-                Face(
-                    box=box_of(face, photo),
-                    landmarks=tuple((round(p.real, 2), round(p.imag, 2)) for p in face.landmarks),
-                    confidence=round(face.confidence, 3),
-                    quality=assess(crop, face),
-                    crop=np.asarray(crop),
-                    embedding=vector,
+                overview = photo.overview()
+                started = self._lap("decode", started)
+                seen = (
+                    [as_aligned(photo)] if aligned else find_faces(photo, overview, self._detector, self.limits.faces)
                 )
-                for face, crop, vector in zip(wanted, crops, vectors, strict=True)
-            ]
+                started = self._lap("detect", started)
+                wanted, clear = seen, True
+                if choice:
+                    chosen, clear = choose(seen, complex(photo.width, photo.height) / 2, choice, strict=strict)
+                    wanted = [chosen]
+                crops = [align(photo, face.landmarks) for face in wanted]
+            qualities = [assess(crop, face) for crop, face in zip(crops, wanted, strict=True)]
+            started = self._lap("align", started)
+            vectors = self._embedder(crops)
+            self._lap("embed", started)
+        return [
+            Face(
+                box=box_of(face, photo),
+                landmarks=tuple((round(point.real, 2), round(point.imag, 2)) for point in face.landmarks),
+                confidence=round(face.confidence, 3),
+                quality=quality,
+                crop=np.asarray(crop),
+                embedding=vector,
+                faces_seen=len(seen) if choice else None,
+                ambiguous=not clear,
+            )
+            for face, quality, crop, vector in zip(wanted, qualities, crops, vectors, strict=True)
+        ]
 
-    @contextmanager
-    def _stage(self, name: str) -> Iterator[None]:
-        started = time.perf_counter()
-        yield
+    def _lap(self, stage: str, started: float) -> float:
+        now = time.perf_counter()
         if self._on_stage:
-            self._on_stage(name, time.perf_counter() - started)
+            self._on_stage(stage, now - started)
+        return now
 
 
 def _field(source: Source | Embedding, side: str) -> str:

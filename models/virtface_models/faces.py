@@ -45,6 +45,8 @@ class Face:
     embedding: Floats = field(repr=False, compare=False)
     faces_seen: int | None = None
     """Set where this face was chosen as the photo's one face."""
+    ambiguous: bool = False
+    """It was chosen as the dominant face, but another came close."""
 
     def to_json(self, *, embedding: bool = False) -> dict[str, Any]:
         body = {

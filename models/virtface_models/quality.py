@@ -1,18 +1,17 @@
 """How well a face can be matched, and what to do about it."""
 
-import cmath
 import math
 
 import numpy as np
 from PIL import Image
 
-from virtface_models.align import TEMPLATE, crop_placement
-from virtface_models.faces import Quality
+from virtface_models.align import crop_placement
+from virtface_models.faces import Floats, Quality
 from virtface_models.sighting import Sighting
 
 _INNER_FACE = (28, 36, 84, 104)
-# How far the nose's tip stands before the plane of eyes and mouth, in pixels of the crop.
-_NOSE_DEPTH = 20
+# In pixels of the crop: where the nose's tip lies, from the middle of eyes and mouth, and how far it stands out.
+_NOSE_AT_REST, _NOSE_DEPTH = 2.5j, 20
 
 
 def assess(crop: Image.Image, face: Sighting) -> Quality:
@@ -39,7 +38,7 @@ def assess(crop: Image.Image, face: Sighting) -> Quality:
     )
 
 
-def _sharpness(grey: np.ndarray) -> float:
+def _sharpness(grey: Floats) -> float:
     """Slopes over 2 pixels against slopes over 8, along the worse axis: blur evens them out, and light cancels."""
     ratios = []
     for rows in (grey, grey.T):
@@ -50,14 +49,7 @@ def _sharpness(grey: np.ndarray) -> float:
 
 def _pose(face: Sighting) -> tuple[float, float, float]:
     """Rough angles, from where the nose lies between the eyes and the mouth."""
-    placement = crop_placement(face.landmarks)
-
-    def nose(points: tuple[complex, ...]) -> complex:
-        return points[2] - (sum(points) - points[2]) / 4
-
-    shift = (nose(face.landmarks) / placement.step - nose(TEMPLATE)) / _NOSE_DEPTH
-    return (
-        math.degrees(math.atan(shift.real)),
-        math.degrees(math.atan(-shift.imag)),
-        math.degrees(cmath.phase(placement.step)),
-    )
+    nose = face.landmarks[2]
+    offset = (nose - (sum(face.landmarks) - nose) / 4) / crop_placement(face.landmarks).step
+    lean = (offset - _NOSE_AT_REST) / _NOSE_DEPTH
+    return math.degrees(math.atan(lean.real)), math.degrees(math.atan(-lean.imag)), math.degrees(face.roll)

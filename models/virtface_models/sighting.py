@@ -1,9 +1,13 @@
 """What a detector sees, before it is confirmed, aligned and embedded."""
 
+import cmath
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from virtface_models.geometry import Placement
+
+FAINTEST = 0.5
+"""Detectors report nothing below this confidence."""
 
 
 class Sighting(NamedTuple):
@@ -18,6 +22,17 @@ class Sighting(NamedTuple):
     @property
     def size(self) -> float:
         return float((self.width * self.height) ** 0.5)
+
+    @property
+    def roll(self) -> float:
+        """Clockwise, in radians: across the eyes and mouth, and square to the way from one to the other."""
+        left_eye, right_eye, _, left_mouth, right_mouth = self.landmarks
+        across, down = right_eye - left_eye + right_mouth - left_mouth, left_mouth + right_mouth - left_eye - right_eye
+        return cmath.phase(across - 1j * down)
+
+    @property
+    def upright(self) -> bool:
+        return abs(self.roll) < cmath.pi / 6
 
     def in_photo(self, view: Placement) -> "Sighting":
         scale, landmarks = abs(view.step), tuple(view.to_photo(point) for point in self.landmarks)

@@ -5,6 +5,12 @@ from typing import Any
 
 from virtface_models.decide import Decision
 from virtface_models.faces import Face
+from virtface_models.same_picture import same_picture
+
+_SAME_PICTURE = (
+    "Both faces are the very same picture, not two photos of one person: the same file twice, or a selfie that holds "
+    "up the ID card that it is compared with. The match does not show who was there."
+)
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,10 @@ class Verification:
     same_picture: bool = False
     """Both faces are copies of one picture, so the match says nothing about who is present."""
 
+    def __bool__(self) -> bool:
+        """Otherwise `if engine.verify(a, b):` would admit everyone."""
+        return self.match
+
     def to_json(self) -> dict[str, Any]:
         return {
             "match": self.match,
@@ -30,3 +40,18 @@ class Verification:
             "same_picture": self.same_picture,
             **self.decision.to_json(),
         }
+
+
+def compare(similarity: float, decision: Decision, face_a: Face | None, face_b: Face | None) -> Verification:
+    """The decision on a cosine, with what a caller should know before acting on it."""
+    similarity = min(max(float(similarity), -1.0), 1.0)
+    match = similarity >= decision.threshold
+    copies = bool(match and face_a and face_b and same_picture(face_a.crop, face_b.crop))
+    warnings = [_SAME_PICTURE] if copies else []
+    for name, face in (("image_a", face_a), ("image_b", face_b)):
+        prefix = f"{name}: " if face_a and face_b else ""
+        if face and face.ambiguous:
+            warnings.append(f"{prefix}None of the {face.faces_seen} faces clearly dominates. Check which was used.")
+        if face and not face.quality.usable:
+            warnings.append(f"{prefix}The face is too poor to match reliably. {' '.join(face.quality.warnings)}")
+    return Verification(match, similarity, face_a, face_b, tuple(warnings), decision, copies)

@@ -1,41 +1,20 @@
-"""YuNet (Wu, Peng and Yu, 2023), from its ONNX file or as the `yuface` package. It knows faces of 10 to 300 pixels."""
+"""YuNet (Wu, Peng and Yu, 2023), from its ONNX file. It knows upright faces of 10 to 300 pixels."""
 
 import math
-import threading
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 from PIL import Image
 
-from virtface_models.errors import Unavailable
+from virtface_models.faces import Floats
 from virtface_models.runtime import detector_network
-from virtface_models.sighting import Sighting, distinct
+from virtface_models.sighting import FAINTEST, Sighting, distinct
 
-FAINTEST = 0.5
 _STRIDES = (8, 16, 32)
-
-
-class Detector(Protocol):
-    name: str
-
-    def __call__(self, image: Image.Image) -> list[Sighting]:
-        """What may be an upright face in an RGB image, surest first."""
-
-
-def load_detector(file: Path | None, device: str) -> Detector:
-    if file:
-        return YuNet(file, device)
-    if device == "cpu" and find_spec("yuface"):
-        return Yuface()
-    raise Unavailable(
-        "No face detector" + (" that runs on a GPU" if device == "cuda" else "") + ": the model hub did not give "
-        "face_detection_yunet_2023mar.onnx. Download it from huggingface.co/opencv/face_detection_yunet, and set "
-        "VIRTFACE_WEIGHTS_DIR to the folder that holds it."
-    )
+_VOTE = 10
 
 
 class YuNet:
@@ -50,49 +29,29 @@ class YuNet:
         planes = b"".join(padded.tobytes("raw", channel) for channel in "BGR")
         cells = self._network(np.frombuffer(planes, np.uint8).reshape(1, 3, height, width))[0]
         (hits,) = (cells[0] > FAINTEST).nonzero()
-        sightings = []
-        for index, (score, x, y, log_width, log_height, *points) in zip(
-            hits.tolist(), cells[:, hits].T.tolist(), strict=True
-        ):
-            cell, stride = _cell_at(index, width, height)
-            sightings.append(
-                Sighting(
-                    center=(cell + complex(x, y)) * stride,
-                    width=math.exp(log_width) * stride,
-                    height=math.exp(log_height) * stride,
-                    landmarks=tuple((cell + complex(*points[i : i + 2])) * stride for i in range(0, 10, 2)),
-                    confidence=score,
-                )
-            )
-        return distinct(sightings)
+        if not hits.size:
+            return []
+        # A row for each cell that sees a face: centre, size and five landmarks, as x, y pairs in pixels.
+        scores, rows = cells[0, hits], cells[1:, hits].T.copy().view(np.complex64)
+        corners, strides = np.array([_cell_at(index, width, height) for index in hits.tolist()]).T[:, :, None]
+        sizes = np.exp(rows[:, 1].real) + 1j * np.exp(rows[:, 1].imag)
+        rows = (rows + corners) * strides
+        rows[:, 1] = sizes * strides[:, 0]
+        return _vote(scores, rows)
 
 
-class Yuface:
-    name = "yuface"
-
-    def __init__(self) -> None:
-        from yuface.yuface import detect
-
-        self._detect = detect
-        self._lock = threading.Lock()
-
-    def __call__(self, image: Image.Image) -> list[Sighting]:
-        # It silently misreads an array that is not contiguous.
-        pixels = np.frombuffer(image.tobytes("raw", "BGR"), np.uint8).reshape(image.height, image.width, 3)
-        with self._lock:
-            rows = self._detect(pixels).astype(np.int16).tolist()
-        return distinct(
-            Sighting(
-                center=complex(x + width / 2, y + height / 2),
-                width=width,
-                height=height,
-                # It cuts off fractions.
-                landmarks=tuple(complex(points[i] + 0.5, points[i + 1] + 0.5) for i in range(0, 10, 2)),
-                confidence=(percent + 0.5) / 100,
-            )
-            for percent, x, y, width, height, *points in rows
-            if percent >= FAINTEST * 100 and width > 0 and height > 0
-        )
+def _vote(scores: Floats, rows: NDArray[np.complex128]) -> list[Sighting]:
+    """Several cells see each face. Their weighted mean is steadier than the surest one alone."""
+    sightings = []
+    while scores.size:
+        best = scores.argmax()
+        center, size = rows[best, :2].tolist()
+        same = (abs(rows[:, 0] - center) <= abs(size) / 4) & (abs(rows[:, 1] - size) <= abs(size) / 2)
+        weights = np.exp((scores[same] - scores[best]) * _VOTE)
+        center, size, *landmarks = (weights @ rows[same] / weights.sum()).tolist()
+        sightings.append(Sighting(center, size.real, size.imag, tuple(landmarks), float(scores[best])))
+        scores, rows = scores[~same], rows[~same]
+    return distinct(sightings)
 
 
 def _cell_at(index: int, width: int, height: int) -> tuple[complex, int]:

@@ -15,9 +15,11 @@ def detector_network(graph: bytes, device: str) -> Network:
     return OnnxRuntimeNetwork(graph)
 
 
-def embedder_network(graph: bytes, sample_shape: tuple[int, ...], device: str, threads: int) -> Network:
+def embedder_network(
+    graph: bytes, sample_shape: tuple[int, ...], device: str, threads: int, *, exact: bool = False
+) -> Network:
     if device == "cuda":
         return Batching(OnnxRuntimeNetwork(graph, cuda=True), largest=64)
     if load_openvino() is None:
         return OnnxRuntimeNetwork(graph)
-    return OpenVinoNetwork(graph, sample_shape, threads=threads, bf16=cpu_has_bf16())
+    return OpenVinoNetwork(graph, sample_shape, threads=threads, bf16=cpu_has_bf16() and not exact)
