@@ -8,7 +8,7 @@ the last one. That is a power law in (1 - score) / (1 + score): it falls all the
 import hashlib
 import math
 from itertools import pairwise
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, computed_field, model_validator
@@ -74,6 +74,17 @@ class Calibration(BaseModel):
     @property
     def lowest_measured_rate(self) -> float:
         return self.false_matches.rates[-1]
+
+    def summary(self) -> dict[str, Any]:
+        """What stands behind the curves, without them."""
+        facts = self.model_dump(include={"id", "source", "people", "faces", "same_pairs", "different_pairs"})
+        return facts | {"lowest_measured_rate": self.lowest_measured_rate}
+
+    def basis(self) -> str:
+        return (
+            f"Measured on {self.faces:,} faces of {self.people:,} people: "
+            f"{self.same_pairs:,} same-person and {self.different_pairs:,} different-person pairs"
+        )
 
     def threshold_for(self, fmr: float) -> float:
         if not 0 < fmr <= 1:
@@ -156,7 +167,7 @@ def _miss_curve(counts: ScoreCounts) -> Curve:
 
 
 def _tail_slope(curve: Curve) -> float:
-    """The slope over the last two decades, or over the rarer half of a shorter curve. The last points alone are noisy."""
+    """The slope over the last two decades, or the rarer half of a shorter curve. The last points alone are noisy."""
     rates = np.array(curve.rates)
     start = min(100 * rates[-1], math.sqrt(rates[-1]))
     first = 1 + int(np.abs(np.log(rates[1:-1] / start)).argmin())

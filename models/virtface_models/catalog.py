@@ -34,7 +34,7 @@ def load_pack(model: str | Path | Pack) -> Pack:
     if model == DEFAULT:
         return Pack(named_manifest(DEFAULT), SFACE.fetch())
     if model == BUNDLED:
-        return Pack.load(_PACKS / BUNDLED)
+        return Pack.load(_folder(BUNDLED))
     path = Path(model).expanduser()
     if model and path.is_dir():
         return Pack.load(path)
@@ -50,6 +50,8 @@ def default_pack() -> tuple[Pack, str | None]:
     try:
         return load_pack(DEFAULT), None
     except Unavailable as error:
+        if BUNDLED not in pack_names():
+            raise
         pack = load_pack(BUNDLED)
         notice = f"{bundled_notice()} {error.detail}"
         _log.warning(notice)
@@ -68,7 +70,18 @@ def bundled_notice() -> str:
 
 def named_manifest(name: str) -> Manifest:
     """Needs neither the weights nor the network."""
-    return Manifest.read(_PACKS / name / MANIFEST)
+    return Manifest.read(_folder(name) / MANIFEST)
+
+
+def pack_names() -> list[str]:
+    """An installation for commercial use may be built without the bundled pack."""
+    return [name for name in (DEFAULT, BUNDLED) if (_PACKS / name / MANIFEST).is_file()]
+
+
+def _folder(name: str) -> Path:
+    if name not in pack_names():
+        raise NotFound(f"This installation was built without {name}. Give {DEFAULT} or a pack's folder.")
+    return _PACKS / name
 
 
 def detector_file() -> Path | None:

@@ -129,7 +129,8 @@ def _chart(
             shapes.append(_text(at + (4 if side == "start" else -4), _TOP + 14 * (index + 1), name, side))
     keys = [Markup('<span class="key c{}">{}</span>').format(i % _COLOURS, name) for i, name in enumerate(lines)]
     return Markup(
-        '<figure><figcaption>{0}</figcaption><svg viewBox="0 0 {1} {2}" role="img" aria-label="{0}">{3}</svg>{4}</figure>'
+        "<figure><figcaption>{0}</figcaption>"
+        '<svg viewBox="0 0 {1} {2}" role="img" aria-label="{0}">{3}</svg>{4}</figure>'
     ).format(title, _WIDTH, _HEIGHT, Markup().join(shapes), Markup().join(keys if len(keys) > 1 else []))
 
 

@@ -1,4 +1,4 @@
-"""Finds photos in folders as people keep them. The bytes decide what is an image, so no file is judged by its suffix."""
+"""Finds photos in folders as people keep them. The bytes decide what is an image, so suffixes play no part."""
 
 import os
 import unicodedata

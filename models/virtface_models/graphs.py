@@ -25,7 +25,7 @@ def parse(data: bytes) -> ModelProto:
     return model
 
 
-def runnable(data: bytes) -> ModelProto:
+def runnable(data: bytes, *, free_batch: bool = True) -> ModelProto:
     model = parse(data)
     if any(tensor.data_location == TensorProto.EXTERNAL for tensor in parts(model, TensorProto)):
         raise InvalidPack("The embedder keeps weights in other files. `virtface models import` gathers them into one.")
@@ -36,7 +36,8 @@ def runnable(data: bytes) -> ModelProto:
         _drop_unused(graph)
         if len(graph.input) != 1:
             raise InvalidPack(f"An embedder has one input, the faces, and this model has {len(graph.input)}.")
-        _free_batch(graph)
+        if free_batch:
+            _free_batch(graph)
     except (ValueError, TypeError, LookupError) as error:
         raise InvalidPack(f"The embedder's weights are damaged ({error}). Export it to ONNX again.") from None
     # Version 3 requires the weights among the inputs, and a version newer than the graph needs shuts out runtimes.

@@ -1,5 +1,6 @@
 """What a pack says about its weights: `manifest.json`."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -41,6 +42,11 @@ class Manifest(BaseModel):
     training_data: str
     accuracy: dict[str, float] = Field(default_factory=dict)
     calibration: Calibration | None = None
+
+    def pack_id(self) -> str:
+        """Names the embedding space: the weights and what is fed to them. Stored galleries depend on this formula."""
+        space = [self.files["embedder.onnx"], self.input.size, self.input.channels, self.input.mean, self.input.std]
+        return hashlib.sha256(json.dumps(space).encode()).hexdigest()[:16]
 
     @classmethod
     def read(cls, path: Path) -> Self:

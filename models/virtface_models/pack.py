@@ -1,7 +1,6 @@
 """A model pack: a folder with an ONNX embedder and its manifest. It is all that passes from training to serving."""
 
 import hashlib
-import json
 import os
 import secrets
 import shutil
@@ -42,10 +41,7 @@ class Pack:
 
     @cached_property
     def id(self) -> str:
-        """Names the embedding space: the weights and what is fed to them. Stored galleries depend on this formula."""
-        given = self.manifest.input
-        space = [self.manifest.files[EMBEDDER], given.size, given.channels, given.mean, given.std]
-        return hashlib.sha256(json.dumps(space).encode()).hexdigest()[:16]
+        return self.manifest.pack_id()
 
     @property
     def name(self) -> str:

@@ -29,7 +29,8 @@ h1, p, figcaption { overflow-wrap: anywhere; } p { max-width: 85ch; }
 .scroll { overflow-x: auto; } table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { padding: 6px 14px; border-bottom: 1px solid var(--line); text-align: right; }
 th { color: var(--soft); font-weight: 600; } tr > :first-child { text-align: left; padding-left: 0; }
-.row { display: grid; gap: 24px; margin: 20px 0; grid-template-columns: repeat(auto-fill, minmax(min(100%, 440px), 1fr)); }
+.row { display: grid; gap: 24px; margin: 20px 0;
+  grid-template-columns: repeat(auto-fill, minmax(min(100%, 440px), 1fr)); }
 .row:has(img) { grid-template-columns: repeat(auto-fill, minmax(236px, 1fr)); }
 figure { margin: 0; max-width: 620px; } figcaption { font-weight: 600; }
 figure img { width: 112px; height: 112px; margin-right: 4px; border-radius: 4px; }
@@ -39,7 +40,8 @@ svg text { fill: var(--soft); font-size: 12px; } .grid { stroke: var(--line); }
 polyline { fill: none; stroke: var(--c); stroke-width: 2; stroke-linejoin: round; } circle { fill: var(--c); }
 .filled { fill: var(--c); fill-opacity: .3; stroke-width: 1.2; }
 .key { margin-right: 16px; font-size: 13px; }
-.key::before { content: ""; display: inline-block; width: 14px; height: 4px; margin: 0 6px 3px 0; background: var(--c); }
+.key::before { content: ""; display: inline-block; width: 14px; height: 4px; margin: 0 6px 3px 0;
+  background: var(--c); }
 .c0 { --c: #2a7ad5; } .c1 { --c: #e0701a; } .c2 { --c: #109a72; }
 .c3 { --c: #c063a4; } .c4 { --c: #b39a00; } .c5 { --c: #7d8597; }
 """)

@@ -1,8 +1,8 @@
 """The similarity of every pair of faces, worked through in blocks so that memory does not grow with the pairs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,6 +57,8 @@ class ScoreCounts:
 
     same: NDArray[np.int64]
     different: NDArray[np.int64]
+    failures: int = 0
+    """Same-person pairs that could not be compared, and so are accepted at no threshold."""
 
     @classmethod
     def of_scores(cls, same: Floats, different: Floats) -> Self:
@@ -70,9 +72,12 @@ class ScoreCounts:
             different += _histogram(block.scores[block.different])
         return cls(same, different)
 
+    def with_failures(self, failures: int) -> Self:
+        return replace(self, failures=failures)
+
     @property
     def same_pairs(self) -> int:
-        return int(self.same.sum())
+        return int(self.same.sum()) + self.failures
 
     @property
     def different_pairs(self) -> int:
@@ -106,3 +111,24 @@ def _edge(threshold: float) -> int:
 
 def _at_or_above(counts: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.append(counts[::-1].cumsum()[::-1], 0)
+
+
+class ScoredPair(NamedTuple):
+    score: float
+    first: int
+    second: int
+
+
+def hardest_pairs(embeddings: Floats, labels: Labels, most: int) -> tuple[list[ScoredPair], list[ScoredPair]]:
+    """The least alike same-person pairs and the most alike different-person pairs, worst first."""
+    same: list[ScoredPair] = []
+    different: list[ScoredPair] = []
+    for block in pair_blocks(embeddings, labels):
+        for kept, mask, sign in ((same, block.same, 1), (different, block.different, -1)):
+            if len(kept) == most:
+                mask = mask & (sign * block.scores < sign * kept[-1].score)
+            scores, (first, second) = block.scores[mask], block.faces(mask)
+            worst = np.argsort(sign * scores)[:most]
+            kept += [ScoredPair(float(scores[i]), int(first[i]), int(second[i])) for i in worst]
+            kept[:] = sorted(kept, reverse=sign < 0)[:most]
+    return same, different

@@ -1,0 +1,170 @@
+"""`virtface models`: list, show, pull and import model packs."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from virtface_models.errors import InvalidRequest
+from virtface_models.terminal import note, say, say_json
+from virtface_service.cli.options import Json
+
+if TYPE_CHECKING:
+    from virtface_models.pack import Manifest
+
+commands = typer.Typer()
+models = typer.Typer(
+    help="List, show, download and import model packs.\n\nExample: virtface models show sface",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+commands.add_typer(models, name="models")
+
+_PULL_PATIENCE = 30.0
+_SHOWN_RATES = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
+
+Name = Annotated[str, typer.Argument(metavar="[MODEL]", help="A pack's name or folder.")]
+
+
+@models.command("list")
+def list_packs(as_json: Json = False) -> None:
+    """List the packs that have a name. Uses no network.
+
+    Example: virtface models list
+    """
+    from virtface_models.catalog import DEFAULT, SFACE, named_manifest, pack_names
+    from virtface_models.columns import Table
+
+    packs = [
+        _facts(named_manifest(name)) | {"local": name != DEFAULT or SFACE.local() is not None} for name in pack_names()
+    ]
+    if as_json:
+        say_json({"items": packs})
+        return
+    rows = [
+        [pack["name"], pack["id"], "here" if pack["local"] else "not downloaded", pack["licence"]] for pack in packs
+    ]
+    Table("Packs", ["Name", "Id", "Weights", "Terms"], rows).say()
+
+
+@models.command()
+def show(model: Name = "sface", as_json: Json = False) -> None:
+    """Show a pack's terms, accuracy and thresholds. Uses no network.
+
+    Example: virtface models show virtface-s1
+    """
+    from virtface_models.catalog import load_pack, named_manifest, pack_names
+
+    _describe(named_manifest(model) if model in pack_names() else load_pack(model).manifest, as_json)
+
+
+@models.command()
+def pull(model: Name = "sface", as_json: Json = False) -> None:
+    """Download a pack's weights and the detector, so that no later command needs the network.
+
+    Example: virtface models pull sface
+    """
+    from virtface_models.catalog import DEFAULT, SFACE, YUNET, load_pack
+
+    weights = SFACE.fetch(patience=_PULL_PATIENCE) if model == DEFAULT else load_pack(model).weights
+    files = [weights, YUNET.fetch(patience=_PULL_PATIENCE)]
+    if as_json:
+        say_json({"model": model, "files": [str(file) for file in files]})
+        return
+    for file in files:
+        say(f"Ready: {file}")
+
+
+@models.command("import")
+def import_pack(
+    file: Annotated[Path, typer.Argument(help="An ONNX model that turns an aligned face into a vector.")],
+    out: Annotated[Path | None, typer.Option(help="The new pack's folder. Default: the file's name.")] = None,
+    name: Annotated[str | None, typer.Option(help="The pack's name. Default: the file's name.")] = None,
+    licence: Annotated[str, typer.Option("--licence", "--license", help="The terms of the weights.")] = "Unknown",
+    training_data: Annotated[str, typer.Option(help="What it was trained on.")] = "Unknown",
+    channels: Annotated[
+        Literal["RGB", "BGR"], typer.Option(case_sensitive=False, help="The order it expects.")
+    ] = "RGB",
+    size: Annotated[int | None, typer.Option(help="The input's side. Default: the model's own, or 112.")] = None,
+    mean: Annotated[
+        str | None,
+        typer.Option(
+            help="Taken from pixels of 0-255: one number or three. Default: 127.5, or 0 if the model does it."
+        ),
+    ] = None,
+    std: Annotated[
+        str | None,
+        typer.Option(help="Then divided by: one number or three. Default: 127.5, or 1 if the model does it."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Wrap an ArcFace-style ONNX file as a pack.
+
+    Example: virtface models import w600k_r50.onnx --out arcface --licence "Non-commercial research"
+    """
+    from virtface_models.folders import person_name
+    from virtface_models.importing import import_onnx
+
+    out = out or Path(file.stem)
+    pack = import_onnx(
+        file,
+        out,
+        name=name or person_name(file.stem),
+        licence=licence,
+        training_data=training_data,
+        channels=channels,
+        size=size,
+        mean=_numbers("--mean", mean),
+        std=_numbers("--std", std),
+    )
+    _describe(pack.manifest, as_json)
+    note(f"Wrote {out}. A wrong input convention gives no error, so check the pack with `virtface evaluate`.")
+
+
+def _numbers(flag: str, text: str | None) -> list[float] | None:
+    if text is None:
+        return None
+    try:
+        numbers = [float(part) for part in text.replace(",", " ").split()]
+    except ValueError:
+        numbers = []
+    if len(numbers) not in (1, 3):
+        raise InvalidRequest(f"{flag} takes one number or three, such as 127.5 or 104,117,123; not {text!r}.")
+    return numbers
+
+
+def _facts(manifest: "Manifest") -> dict[str, Any]:
+    facts = {"id": manifest.pack_id(), **manifest.model_dump(exclude={"calibration"})}
+    return facts | {"calibration": manifest.calibration and manifest.calibration.summary()}
+
+
+def _describe(manifest: "Manifest", as_json: bool) -> None:
+    from virtface_models.columns import Table, rate_text
+
+    curve = manifest.calibration
+    thresholds = [
+        {"fmr": fmr, "threshold": at, "extrapolated": curve.is_extrapolated(at), "miss_rate": curve.miss_rate(at)}
+        for fmr in _SHOWN_RATES
+        if curve
+        for at in [curve.threshold_for(fmr)]
+    ]
+    if as_json:
+        say_json(_facts(manifest) | {"thresholds": thresholds})
+        return
+    given = manifest.input
+    say(f"{manifest.name} ({manifest.pack_id()}). {manifest.description}".rstrip())
+    say(f"Input: {given.size}×{given.size} {given.channels}, (pixel - {given.mean}) / {given.std}")
+    say(f"Dimension: {manifest.dimension}")
+    say(f"Terms: {manifest.licence}")
+    say(f"Training data: {manifest.training_data}")
+    for measure, value in manifest.accuracy.items():
+        say(f"Accuracy, {measure}: {value:.2%}")
+    if curve is None:
+        say("No measured error rates: run `virtface calibrate` on labelled photos, or give a threshold with each use.")
+        return
+    say(f"Calibration {curve.id}: {curve.source}")
+    rows = [
+        [rate_text(t["fmr"]), f"{t['threshold']:.3f}", f"{t['miss_rate']:.1%}", "no" if t["extrapolated"] else "yes"]
+        for t in thresholds
+    ]
+    Table(curve.basis(), ["fmr", "Threshold", "Misses", "Measured"], rows).say()
