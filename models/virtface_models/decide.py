@@ -1,14 +1,17 @@
 """Turns a wanted error rate into the threshold that a similarity must reach."""
 
 from dataclasses import asdict, dataclass
-from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from virtface_models.errors import InvalidRequest
 from virtface_models.pack import Pack
 
 DEFAULT_FMR = 1e-4
 DEFAULT_FPIR = 0.01
+
+_Number = int | float | np.floating
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,8 @@ def decide_search(pack: Pack, *, fpir: float | None = None, threshold: float | N
 
 
 def check_rate(name: str, rate: object) -> float:
-    if not isinstance(rate, Real) or not 0 < float(rate) < 1:
-        raise InvalidRequest(f"{name} is a chance above 0 and below 1, such as 0.001; {rate!r} is not.", field=name)
+    if not isinstance(rate, _Number) or not 0 < rate < 1:
+        raise InvalidRequest(f"{name} is a chance above 0 and below 1, such as 0.001; {rate!r:.40} is not.", field=name)
     return float(rate)
 
 
@@ -51,8 +54,8 @@ def _decision(pack: Pack, rate: float, threshold: object, faces: int) -> Decisio
             )
         # Sharing the rate out holds however alike the faces are; 1 - (1 - rate)^(1/faces) would assume independence.
         threshold = calibration.threshold_for(max(rate / max(faces, 1), 1e-300))
-    if isinstance(threshold, bool) or not isinstance(threshold, Real) or not -1 <= float(threshold) <= 1:
-        raise InvalidRequest(f"threshold is a cosine from -1 to 1; {threshold!r} is not.", field="threshold")
+    if isinstance(threshold, bool) or not isinstance(threshold, _Number) or not -1 <= threshold <= 1:
+        raise InvalidRequest(f"threshold is a cosine from -1 to 1; {threshold!r:.40} is not.", field="threshold")
     cosine = float(threshold)
     if calibration is None:
         return Decision(pack.id, None, cosine, None, extrapolated=True)

@@ -1,5 +1,6 @@
 """Group files: rows of a person and the group, such as an age band or a camera, under which to report them."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from virtface_models.errors import InvalidRequest
 from virtface_models.lookup import Names
 from virtface_models.tables import Row, read_rows
 
+_PERSON_TITLES = {"person", "name", "identity", "subject", "folder"}
 _LAYOUT = "Write `person, group` on each line, with each person named as their folder is."
 
 
@@ -15,12 +17,19 @@ def read_groups(path: str | Path, people: Iterable[str]) -> dict[str, str]:
     path = Path(path)
     known = Names((person, person) for person in people)
     rows = read_rows(path, lambda cells: len(cells) > 1 and any(known.get(cell) for cell in cells))
-    width = max((len(row.cells) for row in rows), default=0)
-    column = max(range(min(width, 64)), default=0, key=lambda c: len({known.get(_cell(r, c)) for r in rows} - {None}))
-    named = [(person, row) for row in rows if (person := known.get(_cell(row, column)))]
-    if not named:
+    first = next((index for index, row in enumerate(rows) if any(map(known.get, row.cells))), None)
+    if first is None:
         raise InvalidRequest(f"{path} names none of the people in the photos. {_LAYOUT}")
-    header = [title.lower() for row in rows[: rows.index(named[0][1])][-1:] for title in row.cells]
+    header = [title.lower() for title in rows[first - 1].cells] if first else []
+    # Where people are numbers, row numbers and group numbers look like people too, so a column's title counts first.
+    matches: dict[int, set[str]] = defaultdict(set)
+    for row in rows:
+        for c, person in enumerate(map(known.get, row.cells)):
+            if person:
+                matches[c].add(person)
+    titled = [c for c in matches if c < len(header) and header[c] in _PERSON_TITLES]
+    column = max(titled or sorted(matches), key=lambda c: len(matches[c]))
+    named = [(person, row) for row in rows if (person := known.get(_cell(row, column)))]
     filled = {c for _, row in named for c, cell in enumerate(row.cells) if cell} - {column}
     if "group" in header and header.index("group") in filled:
         filled = {header.index("group")}
@@ -33,7 +42,9 @@ def read_groups(path: str | Path, people: Iterable[str]) -> dict[str, str]:
         if group := " ".join(_cell(row, group_column).split()):
             group = spellings.setdefault(group.casefold(), group)
             if groups.setdefault(person, group) != group:
-                raise InvalidRequest(f"{path}, {row}: {person} is already in {groups[person]}. Give one group each.")
+                raise InvalidRequest(
+                    f"{path}, {row}: {person} is already in {groups[person]:.200}. Give one group each."
+                )
     return groups
 
 

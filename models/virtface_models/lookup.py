@@ -66,6 +66,7 @@ class PhotoLookup:
         for path in (self.root / name, self._beside / name, Path(name)):
             if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on an overlong name)
                 return self._by_place.get(os.path.abspath(path), path)  # noqa: PTH100
+        name = name.removeprefix(f"{self.root.name}/")
         # Lists outlive a conversion of their photos to another format.
         return self._stems.get(name) or self._stems.get(_without_suffix(name)) or self._bare.get(name)
 

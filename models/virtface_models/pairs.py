@@ -11,7 +11,8 @@ from virtface_models.lookup import PhotoLookup
 from virtface_models.tables import Row, read_rows
 
 _NUMBER = re.compile(r"([0-9]{1,18})(?:[.,]0+)?")
-_PATH = re.compile(r"[/\\]|\.[A-Za-z]{3,4}$")
+_PHOTO = re.compile(r"\.(jpe?g|jfif|png|webp|hei[cf]|avif|tiff?|bmp|gif|p[gp]m)$", re.IGNORECASE)
+_FOLDER = re.compile(r"[^\d\s][/\\]|[/\\][^\d\s]|^\d+[/\\]\d+$")  # a slash, but not a date's
 _YES = {"1", "true", "t", "yes", "y", "same", "match", "genuine", "positive", "wahr", "vrai", "verdadero"}
 _NO = {"0", "-1", "false", "f", "no", "n", "different", "diff", "mismatch", "nonmatch", "impostor", "imposter"}
 _NO |= {"negative", "falsch", "faux", "falso"}
@@ -60,7 +61,7 @@ def _pairs(rows: list[Row], lookup: PhotoLookup) -> list[Pair]:
             continue
         if numbered := _numbered(cells):
             pairs.append(_numbered_pair(row, numbered, lookup))
-        elif len(_path_columns(cells)) == 2 and (pairs or _is_pair(cells) or _names_something(cells, lookup)):
+        elif len(_path_columns(cells)) == 2 and (pairs or _names_something(cells, lookup) or not _is_title(cells)):
             pairs.append(_path_pair(row, preamble[-1] if preamble else [], lookup))
         elif len(cells) <= 2 and not pairs and all(_NUMBER.fullmatch(cell) for cell in cells):
             continue  # LFW's count of folds and pairs
@@ -75,14 +76,19 @@ def _is_pair(cells: list[str]) -> bool:
     return bool(_numbered(cells)) or (len(_path_columns(cells)) == 2 and any(_label(c) is not None for c in cells))
 
 
+def _is_title(cells: list[str]) -> bool:
+    """`a, b, same` has the very form of a pair."""
+    return not any(_PHOTO.search(cell) or (_NUMBER.fullmatch(cell) and _label(cell) is not None) for cell in cells)
+
+
 def _names_something(cells: list[str], lookup: PhotoLookup) -> bool:
     """Tells a faulty first pair, which must not be passed over, from a title or a header."""
-    return any(lookup.person(cell) or (_PATH.search(cell) and lookup.photo(cell)) for cell in cells if cell)
+    return any(lookup.person(cell) or lookup.photo(cell) for cell in cells if cell)
 
 
 def _numbered(cells: list[str]) -> list[tuple[str, int]] | None:
     cells = [cell for cell in cells if cell]
-    if any(_PATH.search(cell) for cell in cells):
+    if any(_PHOTO.search(cell) or _FOLDER.search(cell) for cell in cells):
         return None
     for candidate in (cells, _rejoined(cells)):
         numbers = [int(found[1]) if (found := _NUMBER.fullmatch(cell)) else None for cell in candidate]
@@ -106,16 +112,18 @@ def _numbered_pair(row: Row, numbered: list[tuple[str, int]], lookup: PhotoLooku
         found = lookup.numbered(name, number)
         if len(found) != 1:
             problem = f"could be {found[0]} or {found[1]}" if found else f"is not under {lookup.root}"
-            raise InvalidRequest(f"{row}: photo {number} of {name} {problem}. Check --images, or correct the line.")
+            raise InvalidRequest(
+                f"{row}: photo {number} of {name:.200} {problem}. Check --images, or correct the line."
+            )
         photos.append(found[0])
     return Pair(photos[0], photos[1], lookup.owner(photos[0]) == lookup.owner(photos[1]))
 
 
 def _path_columns(cells: list[str]) -> list[int]:
-    columns = [column for column, cell in enumerate(cells) if _PATH.search(cell)]
-    if not columns and len(cells) == 3 and _label(cells[2]) is not None and all(cells):
-        return [0, 1]  # names without a suffix
-    return columns
+    for pattern in (_PHOTO, _FOLDER):
+        if len(columns := [column for column, cell in enumerate(cells) if pattern.search(cell)]) >= 2:
+            return columns
+    return [0, 1] if len(cells) == 3 and all(cells) and _label(cells[2]) is not None else []
 
 
 def _path_pair(row: Row, header: list[str], lookup: PhotoLookup) -> Pair:
@@ -123,7 +131,9 @@ def _path_pair(row: Row, header: list[str], lookup: PhotoLookup) -> Pair:
     photos = []
     for written in (row.cells[column] for column in columns):
         if (photo := lookup.photo(written)) is None:
-            raise InvalidRequest(f"{row}: {written} is not under {lookup.root}. Check --images, or correct the line.")
+            raise InvalidRequest(
+                f"{row}: {written:.200} is not under {lookup.root}. Check --images, or correct the line."
+            )
         photos.append(photo)
     titles = {column: re.sub("[^a-z]", "", title.lower()) for column, title in enumerate(header)}
     others = [column for column in range(max(len(row.cells), len(header))) if column not in columns]
@@ -132,7 +142,7 @@ def _path_pair(row: Row, header: list[str], lookup: PhotoLookup) -> Pair:
     if len(labelled) != 1:
         raise InvalidRequest(f"{row}, does not say plainly whether it shows one person. Give it 1 or 0 under `same`.")
     if _OPPOSITE_HEADER.match(titles.get(labelled[0], "")):
-        raise InvalidRequest(f"the column {header[labelled[0]]!r} seems to mark different people. {_LAYOUTS}")
+        raise InvalidRequest(f"the column {header[labelled[0]]!r:.40} seems to mark different people. {_LAYOUTS}")
     return Pair(photos[0], photos[1], bool(_label(row.cells[labelled[0]])))
 
 

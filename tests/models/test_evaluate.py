@@ -1,0 +1,138 @@
+"""`virtface evaluate` and `virtface calibrate`, on real faces with the bundled pack."""
+
+import json
+import re
+import shutil
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+from tests.models.tiny_packs import clustered, tiny_pack
+from virtface_models.calibrate import calibrate
+from virtface_models.catalog import load_pack
+from virtface_models.charts import Axis, histogram, line_chart
+from virtface_models.errors import InvalidRequest
+from virtface_models.evaluate import evaluate
+from virtface_models.labelled import LabelledFaces
+from virtface_service.cli.measure import commands
+
+HOSTILE = '<img src=x onerror="alert(1)">'
+
+
+@pytest.fixture(scope="module")
+def images(samples, tmp_path_factory):
+    """Eight people with three photos each. The first also has a photo without a face, and a file that is no photo."""
+    root = tmp_path_factory.mktemp("evaluate") / "images"
+    for person in range(1, 9):
+        (folder := root / (HOSTILE if person == 8 else f"s{person}")).mkdir(parents=True)
+        for number in (1, 2, 3):
+            shutil.copy(samples / f"s{person}/{number}.png", folder)
+    Image.new("RGB", (120, 120), "grey").save(root / "s1/4.png")
+    (root / "s1/notes.txt").write_text("Taken on Monday")
+    return root
+
+
+def virtface(*arguments, model="virtface-s1"):
+    return CliRunner().invoke(commands, [*map(str, arguments), "--model", str(model)], catch_exceptions=False).stdout
+
+
+def made_up(vectors, labels):
+    paths = [Path(f"{label}/{row}.jpg") for row, label in enumerate(labels)]
+    return LabelledFaces([str(label) for label in labels], paths, vectors, [])
+
+
+def test_a_folder_alone_with_groups_and_a_report(images, tmp_path):
+    (groups := tmp_path / "groups.csv").write_text(f"s1,a\ns2,a\ns3,{HOSTILE}\ns4,{HOSTILE}\n")
+    report = tmp_path / "new/report.html"
+    flags = ["--groups", groups, "--report", report, "--threshold", 0.999, "--json"]
+    result = json.loads(virtface("evaluate", "--images", images, *flags))
+    assert result["accuracy"] > 0.75
+    assert result["undetected"] == 1
+    assert [Path(item["path"]).name for item in result["skipped"]] == ["4.png", "notes.txt"]
+    assert (result["all_pairs"]["same_pairs"], result["all_pairs"]["different_pairs"]) == (7 * 3 + 6, 28 * 9)
+    assert list(result["tar_at_fmr"]) == ["0.1", "0.01"]
+    assert 0.6 < result["tar_at_fmr"]["0.1"] <= 24 / 27
+    assert {name: (g["people"], g["undetected"], g["misses"]["errors"]) for name, g in result["groups"].items()} == {
+        "a": (2, 1, 9),
+        HOSTILE: (2, 0, 6),
+        "(no group)": (4, 0, 12),
+    }
+
+    tags, text = [], []
+    page = HTMLParser()
+    page.handle_starttag, page.handle_data = lambda tag, attributes: tags.append((tag, dict(attributes))), text.append
+    page.feed(report.read_text())
+    assert HOSTILE in text
+    sources = [attributes["src"] for _, attributes in tags if "src" in attributes]
+    assert len(sources) == 16
+    assert all(source.startswith("data:image/jpeg") for source in sources)
+    assert not {"script", "link", "a"} & {tag for tag, _ in tags}
+    assert [a["aria-label"].split()[0] for _, a in tags if "aria-label" in a] == ["ROC:", "DET:", "Scores"]
+
+
+def test_listed_pairs_without_a_face_count_as_wrong(images, tmp_path):
+    easy = "".join(f"s{n}/1.png,s{n}/1.png,1\ns{n}/1.png,s{n + 1}/1.png,0\n" for n in (1, 2, 3, 4))
+    (pairs := tmp_path / "pairs.csv").write_text(easy + "s1/1.png,s1/4.png,1\ns2/1.png,s1/notes.txt,0\n")
+    result = json.loads(virtface("evaluate", "--images", images, "--pairs", pairs, "--json"))
+    assert result["accuracy"] == pytest.approx(0.8)
+    assert (result["pairs"], result["undetected"], result["undetected_pairs"]) == (10, 2, 2)
+
+
+def test_a_list_over_a_flat_folder_is_measured_by_its_pairs_alone(images, tmp_path):
+    (pairs := tmp_path / "pairs.csv").write_text("1.png,1.png,1\n1.png,2.png,0\n1.png,4.png,0\n" * 5)
+    flags = ["--pairs", pairs, "--report", tmp_path / "report.html", "--threshold", -1]
+    assert "only the listed pairs" in virtface("evaluate", "--images", images / "s1", *flags)
+    assert (tmp_path / "report.html").read_text().count("<img") == 2
+
+
+def test_a_report_never_replaces_another_kind_of_file(images):
+    with pytest.raises(InvalidRequest, match="no HTML file"):
+        virtface("evaluate", "--images", images, "--report", images / "s1/notes.txt")
+
+
+def test_calibrate_writes_a_pack_of_the_same_space_and_says_what_is_too_few(images, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    said = virtface("calibrate", images)
+    new, old = load_pack("virtface-s1-calibrated"), load_pack("virtface-s1")
+    assert new.id == old.id
+    assert (new.calibration.people, new.calibration.faces) == (8, 24)
+    assert re.search(r"Too few photos for a false-match rate of 0.0001.* at least 776 photos", said)
+    assert "Only 8 people" in said
+    with pytest.raises(InvalidRequest, match="already exists"):
+        virtface("calibrate", images)
+
+
+def test_an_imported_pack_is_evaluated_and_then_calibrated(images, tmp_path):
+    bare = tiny_pack(tmp_path / "bare").weights.parent
+    assert "no thresholds of its own" in virtface("evaluate", "--images", images, "--aligned", model=bare)
+    result = json.loads(virtface("calibrate", images, "--aligned", "--out", tmp_path / "new", "--json", model=bare))
+    assert load_pack(tmp_path / "new").calibration.id == result["calibration"]["id"]
+    assert all(row["extrapolated"] for row in result["thresholds"])
+
+
+def test_calibrate_points_at_one_person_in_two_folders():
+    vectors, labels = clustered(300, 4, noise=0.5)
+    assert calibrate(made_up(vectors, labels), source="clean").warnings == []
+    labels[:2] = 1000
+    (warning,) = calibrate(made_up(vectors, labels), source="split").warnings
+    assert re.match(r"1000/\d.jpg and 0/\d.jpg are more alike", warning)
+
+
+def test_drawn_pairs_are_true_to_the_folders(tmp_path):
+    vectors, labels = clustered(30, 4, noise=0.1)
+    labels[-1] = 99
+    pairs = evaluate(tiny_pack(tmp_path), made_up(vectors, labels)).pairs.pairs
+    assert all(a != b and (a.parent == b.parent) == same for a, b, same in pairs)
+    assert sum(pair.same for pair in pairs) * 2 == len(pairs)
+
+
+@pytest.mark.parametrize("values", [[], [0.0], [2.0, 2.0], [float("nan"), 1.0], [1e-9, 1e9]])
+@pytest.mark.parametrize("log", [False, True])
+def test_charts_draw_whatever_they_are_given(values, log):
+    axis = Axis("x", log=log)
+    for chart in (line_chart("t", {"a": (values, values)}, x=axis, y=axis), histogram("t", {"a": values}, x=Axis("x"))):
+        assert "<svg" in chart
+        assert not re.search(r"nan|inf", chart)

@@ -1,0 +1,93 @@
+"""The accuracy and the thresholds that the docs state, on LFW. Each pack embeds the photos once."""
+
+import numpy as np
+import pytest
+
+from virtface_models.calibrate import calibrate
+from virtface_models.decide import decide, decide_search
+from virtface_models.engine import FaceEngine
+from virtface_models.evaluate import evaluate
+from virtface_models.labelled import embed_labelled
+from virtface_models.pairs import read_pairs
+from virtface_models.rates import error_rates
+
+# Keeps these tests in one process under `--dist loadgroup`, so that the embeddings are shared.
+pytestmark = [pytest.mark.xdist_group("lfw"), pytest.mark.timeout(1800)]
+
+
+@pytest.fixture(scope="module")
+def pair_list(lfw):
+    return read_pairs(lfw / "pairs.txt", lfw / "lfw")
+
+
+@pytest.fixture(scope="module")
+def embedded(pair_list, weights_dir):
+    def embed(model):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("VIRTFACE_WEIGHTS_DIR", str(weights_dir))
+            engine = FaceEngine(model)
+        return engine.pack, embed_labelled(engine, pair_list.photos)
+
+    return embed
+
+
+@pytest.fixture(scope="module")
+def sface(embedded):
+    return embedded("sface")
+
+
+@pytest.fixture(scope="module")
+def early(sface):
+    """Which photos are of names from A to J."""
+    return np.array([person[0].upper() <= "J" for person in sface[1].people])
+
+
+@pytest.fixture(scope="module", params=["shipped", "measured now"])
+def calibrated(request, sface, early, tmp_path_factory):
+    pack, faces = sface
+    if request.param == "shipped":
+        assert pack.calibration.people <= len(set(faces.where(early).people))
+        return pack
+    curve = calibrate(faces.where(early), source="LFW, A to J").calibration
+    return pack.remeasured(tmp_path_factory.mktemp("pack"), calibration=curve)
+
+
+def test_sface_accuracy(sface, pair_list):
+    pack, faces = sface
+    result = evaluate(pack, faces, pair_list).to_json()
+    assert result["pairs"] == 6000
+    assert result["accuracy"] >= 0.991
+    assert pack.manifest.accuracy["lfw"] == pytest.approx(result["accuracy"], abs=0.002)
+
+
+def test_bundled_accuracy(embedded, pair_list):
+    assert evaluate(*embedded("virtface-s1"), pair_list).accuracy >= 0.91
+
+
+@pytest.mark.parametrize("fmr", [1e-3, 1e-4])
+def test_thresholds_hold_on_other_people(calibrated, sface, early, fmr):
+    others = sface[1].where(~early)
+    rates = error_rates(others.embeddings, others.labels, decide(calibrated, fmr=fmr).threshold)
+    assert fmr / 2 <= rates.false_matches.value <= fmr * 2
+
+
+@pytest.mark.parametrize(("size", "least_named"), [(100, 0.95), (1000, 0.90)])
+def test_galleries_name_their_own_and_keep_strangers_out(calibrated, sface, early, size, least_named):
+    """Twenty random galleries of one photo each. Every other photo from K to Z is a probe; one without a face fails."""
+    faces = sface[1].where(~early)
+    threshold = decide_search(calibrated, faces=size).threshold
+    random = np.random.default_rng(0)
+    named, admitted = [], []
+    for _ in range(20):
+        shuffled = random.permutation(np.flatnonzero(faces.found))
+        one_each = shuffled[np.unique(faces.labels[shuffled], return_index=True)[1]]
+        gallery = random.choice(one_each, size, replace=False)
+        probes = np.setdiff1d(np.arange(len(faces.labels)), gallery)
+        scores = faces.embeddings[probes] @ faces.embeddings[gallery].T
+        matched = scores.max(axis=1) >= threshold
+        own = np.isin(faces.labels[probes], faces.labels[gallery])
+        named.extend((matched & (faces.labels[gallery][scores.argmax(axis=1)] == faces.labels[probes]))[own])
+        admitted.extend(matched[~own & faces.found[probes]])
+    print(f"{size} people: {np.mean(named):.2%} named, {np.mean(admitted):.2%} of strangers admitted")
+    assert np.mean(admitted) <= 0.02
+    assert np.mean(named) >= least_named
