@@ -43,8 +43,11 @@ def person_name(text: str) -> str:
     """A name in NFC, as macOS and other systems spell accents differently."""
     try:
         text.encode()
-    except UnicodeEncodeError:  # a folder unpacked from an old Windows archive
-        text = os.fsencode(text).decode("latin-1")
+    except UnicodeEncodeError:  # the locale is ASCII, or the folder came out of an old Windows archive
+        try:
+            text = os.fsencode(text).decode()
+        except UnicodeDecodeError:
+            text = os.fsencode(text).decode("latin-1")
     return unicodedata.normalize("NFC", text)
 
 

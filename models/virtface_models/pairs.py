@@ -13,8 +13,8 @@ from virtface_models.tables import Row, read_rows
 _NUMBER = re.compile(r"([0-9]{1,18})(?:[.,]0+)?")
 _PHOTO = re.compile(r"\.(jpe?g|jfif|png|webp|hei[cf]|avif|tiff?|bmp|gif|p[gp]m)$", re.IGNORECASE)
 _FOLDER = re.compile(r"[^\d\s][/\\]|[/\\][^\d\s]|^\d+[/\\]\d+$")  # a slash, but not a date's
-_YES = {"1", "true", "t", "yes", "y", "same", "match", "genuine", "positive", "wahr", "vrai", "verdadero"}
-_NO = {"0", "-1", "false", "f", "no", "n", "different", "diff", "mismatch", "nonmatch", "impostor", "imposter"}
+_YES = {"true", "t", "yes", "y", "same", "match", "genuine", "positive", "wahr", "vrai", "verdadero"}
+_NO = {"false", "f", "no", "n", "different", "diff", "mismatch", "nonmatch", "impostor", "imposter"}
 _NO |= {"negative", "falsch", "faux", "falso"}
 _LABEL_HEADER = re.compile(r"(is)?(same(person|identity)?|match|genuine|label|target|decision|truth)")
 _OPPOSITE_HEADER = re.compile(r"(is)?(diff|mismatch|nonmatch|not|impost)")
@@ -147,5 +147,8 @@ def _path_pair(row: Row, header: list[str], lookup: PhotoLookup) -> Pair:
 
 
 def _label(cell: str) -> bool | None:
-    word = re.sub(r"[.,]0+$", "", cell.lower())
+    try:
+        return {1.0: True, 0.0: False, -1.0: False}.get(float(cell.replace(",", ".")))
+    except ValueError:
+        word = cell.lower()
     return True if word in _YES else False if word in _NO else None

@@ -11,8 +11,7 @@ from virtface_models.labelled import embed_labelled
 from virtface_models.pairs import read_pairs
 from virtface_models.rates import error_rates
 
-# Keeps these tests in one process under `--dist loadgroup`, so that the embeddings are shared.
-pytestmark = [pytest.mark.xdist_group("lfw"), pytest.mark.timeout(1800)]
+pytestmark = pytest.mark.timeout(1800)
 
 
 @pytest.fixture(scope="module")

@@ -54,6 +54,7 @@ WAYS = {
     "German Excel": f"sep=;\nBild A;Bild B;gleich;\n{A1};{A2};WAHR;\n;;;\n{A1};{J1};FALSCH;\n",
     "title, header, blanks, comment": f"Door trial, May\n\na, b, same\n\n{A1} , {A2} , yes\n# later\n{A1}, {J1}, No",
     "quoted": f'"{A1}","{A2}","True"\n"{A1}","{J1}","False"\n',
+    "numpy.savetxt": f"{A1},{A2},1.000e+00\n{A1},{J1},0.000e+00\n",
     "pandas": f",a,b,same\n0,{A1},{A2},1.0\n1,{A1},{J1},0.0\n",
     "label first, spaces": f'1 {A1} {A2}\n0 {A1} "{J1}"\n',
     "extra columns": f"a,b,fold,same,note\n{A1},{A2},0,1,from scan.pdf\n{A1},{J1},1,0,\n",

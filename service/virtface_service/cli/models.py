@@ -35,7 +35,7 @@ def list_packs(as_json: Json = False) -> None:
     from virtface_models.catalog import DEFAULT, SFACE, named_manifest, pack_names
     from virtface_models.columns import Table
 
-    packs = [
+    packs: list[dict[str, Any]] = [
         _facts(named_manifest(name)) | {"local": name != DEFAULT or SFACE.local() is not None} for name in pack_names()
     ]
     if as_json:
