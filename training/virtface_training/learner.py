@@ -39,6 +39,7 @@ class Learner:
         self.precision = choose_precision(recipe.run.precision, world.device)
         self.backbone = backbone.to(world.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.anchor = copy.deepcopy(backbone).eval().requires_grad_(False) if recipe.finetune.anchor else None
+        _freeze_past(backbone, recipe.finetune.depth)
         head = recipe.head
         self.classifier = Classifier(
             build_head(head),
@@ -164,6 +165,15 @@ class Learner:
             self.anchor.load_state_dict(state["anchor"])
         if state["scaler"]:
             self._scaler.load_state_dict(state["scaler"])
+
+
+def _freeze_past(backbone: nn.Module, depth: float) -> None:
+    """Only that share of the convolutions and dense layers trains, from the input on, with what lies between them."""
+    modules = list(backbone.modules())
+    starts = [index for index, module in enumerate(modules) if isinstance(module, nn.Conv2d | nn.Linear)]
+    if (trained := math.ceil(depth * len(starts))) < len(starts):
+        for module in modules[starts[trained] :]:
+            module.requires_grad_(False)
 
 
 def _squared_gradient(module: nn.Module) -> Tensor:

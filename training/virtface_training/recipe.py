@@ -9,7 +9,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Spec(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
 class DataSpec(Spec):
@@ -118,6 +118,7 @@ class CameraSpec(Spec):
 class FinetuneSpec(Spec):
     freeze_batchnorm: bool = False
     anchor: NonNegativeFloat = 0.0
+    depth: Annotated[float, Field(gt=0, le=1)] = 1.0
 
 
 class PackSpec(Spec):

@@ -11,9 +11,7 @@ from torch import Tensor, nn
 
 from virtface_models.errors import InvalidRequest
 from virtface_models.pack import Preprocessing
-from virtface_training.backbones.onnx_layers import LAYERS, Node, Untrainable
-
-_EXAMPLE_BATCH = 2
+from virtface_training.backbones.onnx_layers import EXAMPLE_BATCH, LAYERS, Node, Untrainable
 
 
 def with_backbone_input(graph: bytes, given: Preprocessing) -> bytes:
@@ -45,7 +43,7 @@ class ConvertedNet(nn.Module):
         self._input, self._output = model.graph.input[0].name, model.graph.output[0].name
         self._wiring: list[tuple[list[str], str]] = []
         constants: dict[str, Any] = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
-        examples = {self._input: torch.zeros(_EXAMPLE_BATCH, 3, size, size)}
+        examples = {self._input: torch.zeros(EXAMPLE_BATCH, 3, size, size)}
         opsets = {opset.domain: opset.version for opset in model.opset_import}
         for node in _needed(model.graph):
             varying = [name for name in node.input if name in examples]

@@ -12,6 +12,8 @@ from torch.nn import functional
 
 from virtface_training.backbones.prelu import PReLU
 
+EXAMPLE_BATCH = 5
+
 
 class Untrainable(Exception):
     """The operator is known, but not in this form."""
@@ -157,39 +159,58 @@ def _pad(node: Node) -> nn.Module:
     return _Call(partial(functional.pad, pad=sides, value=node.setting("value", 2, 0.0)))
 
 
-def _reshaped(node: Node, example: Tensor) -> nn.Module:
-    """Only the batch's size varies, so an example gives every other length."""
-    if len(example) != len(node.x):
+def _reshaped(example: Tensor) -> nn.Module:
+    """Only the length that holds the batch varies, so an example gives all others."""
+    shape = list(example.shape)
+    varying = [axis for axis, length in enumerate(shape) if length % EXAMPLE_BATCH == 0]
+    if not varying:
         raise Untrainable("so that it mixes the photos of a batch")
-    return _Call(partial(torch.reshape, shape=(-1, *example.shape[1:])))
+    shape[varying[0]] = -1
+    return _Call(partial(torch.reshape, shape=shape))
 
 
 def _reshape(node: Node) -> nn.Module:
     shape = [length or node.x.shape[axis] for axis, length in enumerate(node.setting("shape", 1))]
-    return _reshaped(node, node.x.reshape(shape))
+    return _reshaped(node.x.reshape(shape))
 
 
 def _flatten(node: Node) -> nn.Module:
-    return _reshaped(node, node.x.reshape(math.prod(node.x.shape[: node.attributes.get("axis", 1)]), -1))
+    return _reshaped(node.x.reshape(math.prod(node.x.shape[: node.attributes.get("axis", 1)]), -1))
 
 
 def _squeeze(node: Node) -> nn.Module:
     axes = node.setting("axes", 1)
-    return _reshaped(node, node.x.squeeze(axes) if axes else node.x.squeeze())
+    return _reshaped(node.x.squeeze(axes) if axes else node.x.squeeze())
 
 
 def _unsqueeze(node: Node) -> nn.Module:
     example, axes = node.x, node.setting("axes", 1)
     for axis in sorted(axis % (node.x.ndim + len(axes)) for axis in axes):
         example = example.unsqueeze(axis)
-    return _reshaped(node, example)
+    return _reshaped(example)
 
 
 def _gather(node: Node) -> nn.Module:
     axis, indices = node.attributes.get("axis", 0), node.weight(1)
     if indices.ndim != 1:
         raise Untrainable("with other than a list of indices")
-    return _Call(lambda x, chosen: x.index_select(axis, chosen), {1: indices % node.x.shape[axis]})
+    return _picked(axis, indices % node.x.shape[axis])
+
+
+def _slice(node: Node) -> nn.Module:
+    starts, ends = node.setting("starts", 1), node.setting("ends", 2)
+    axes, steps = node.setting("axes", 3, range(len(starts))), node.setting("steps", 4, [1] * len(starts))
+    if any(axis % node.x.ndim == 0 for axis in axes):
+        raise Untrainable("across the photos of a batch")
+    picks = [
+        _picked(axis, torch.tensor(range(node.x.shape[axis])[start:end:step]))
+        for axis, start, end, step in zip(axes, starts, ends, steps, strict=True)
+    ]
+    return nn.Sequential(*picks)
+
+
+def _picked(axis: int, indices: Tensor) -> nn.Module:
+    return _Call(lambda x, chosen: x.index_select(axis, chosen), {1: indices})
 
 
 def _reduction(function: Callable[..., Tensor]) -> Callable[[Node], nn.Module]:
@@ -222,6 +243,7 @@ LAYERS: dict[str, Callable[[Node], nn.Module]] = {
     "Squeeze": _squeeze,
     "Unsqueeze": _unsqueeze,
     "Gather": _gather,
+    "Slice": _slice,
     "Transpose": lambda node: _Call(partial(torch.permute, dims=node.attributes["perm"])),
     "Concat": lambda node: _on_all_inputs(lambda *parts: torch.cat(parts, node.attributes["axis"]), node),
     "Identity": lambda _: nn.Identity(),

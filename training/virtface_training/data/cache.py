@@ -90,6 +90,7 @@ def _pack(source: CropSource, folder: Path, size: int, progress: Progress | None
         example = " For example, {}: {}".format(*skipped[0]) if skipped else ""
         raise InvalidRequest(f"The data holds no usable face ({len(skipped):,} files skipped).{example}")
     digest.update(labels)
+    digest.update(json.dumps(list(people)).encode())
     np.save(folder / LABELS, np.asarray(labels, np.int64))
     description = {
         "format_version": FORMAT_VERSION,

@@ -60,12 +60,14 @@ class RecordCrops:
     def _record(self, index: int) -> tuple[tuple[float, ...], bytes]:
         try:
             with self._path.open("rb") as file:
-                file.seek(max(0, int(self._offsets[index])))
+                file.seek(int(self._offsets[index]))
                 record = _join_parts(file)
             count, label = _HEADER.unpack_from(record)
             labels = struct.unpack_from(f"<{count}f", record, _HEADER.size) if count else (label,)
         except struct.error as error:
             raise InvalidImage("The record is cut off.") from error
+        except OSError as error:
+            raise InvalidRequest(f"The record cannot be read: {error.strerror}.") from error
         return labels, record[_HEADER.size + 4 * count :]
 
 

@@ -1,0 +1,213 @@
+import numpy as np
+import onnx.parser
+import pytest
+import torch
+from PIL import Image
+from torch import nn
+
+from virtface_models.catalog import load_pack
+from virtface_models.errors import InvalidRequest, NotFound
+from virtface_models.pack import Preprocessing, write_pack
+from virtface_training.backbones import build_backbone
+from virtface_training.backbones.converted import ConvertedNet
+from virtface_training.checkpoint import Checkpoint
+from virtface_training.data.augment import as_images
+from virtface_training.export import export_onnx, served_embeddings
+from virtface_training.init import load_start, rebuild_backbone
+from virtface_training.recipe import BackboneSpec, PackSpec, Recipe
+
+PLAIN = Preprocessing(size=16, channels="RGB", mean=(127.5,) * 3, std=(127.5,) * 3)
+FOREIGN = Preprocessing(size=16, channels="BGR", mean=(104, 117, 123), std=(50, 60, 70))
+
+
+def graph(body, opset=18, **shapes):
+    """An ONNX model from its text, with random weights of the given shapes."""
+    header = f'<ir_version: 8, opset_import: ["": {opset}]> net (float[N,3,16,16] x) => (float[N,8] y)'
+    model = onnx.parser.parse_model(f"{header} {body}")
+    random = np.random.default_rng(0)
+    for name, shape in shapes.items():
+        values = random.uniform(0.5, 1, shape) if name.startswith("positive") else random.normal(0, 0.3, shape)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(values.astype(np.float32), name))
+    return model.SerializeToString()
+
+
+def pack_of(folder, model, given=PLAIN):
+    return write_pack(folder, model, name="foreign", input=given, licence="Its own", training_data="none")
+
+
+def assert_gives_the_embeddings_of(pack, backbone, samples):
+    size = pack.manifest.input.size
+    faces = [Image.open(samples / f"s{person}/1.png").resize((size, size)) for person in range(1, 8)]
+    crops = np.stack([np.stack([faces[i], faces[i - 1], faces[i]], -1) for i in range(7)])
+    with torch.no_grad():
+        ours = nn.functional.normalize(backbone.eval()(as_images(torch.from_numpy(crops)))).numpy()
+    np.testing.assert_allclose(ours, served_embeddings(pack, crops, exact=True), atol=2e-4)
+
+
+def assert_every_parameter_trains(start):
+    start.backbone.train()(torch.rand(4, 3, start.spec.size, start.spec.size) * 2 - 1)[0, 0].backward()
+    assert [name for name, weight in start.backbone.named_parameters() if weight.grad is None] == []
+
+
+@pytest.mark.parametrize("name", ["virtface-s1", "sface"])
+def test_a_named_pack_starts_with_its_own_embeddings(name, samples, request):
+    if name == "sface":
+        request.getfixturevalue("with_sface")
+    pack, start = load_pack(name), load_start(name, BackboneSpec())
+    assert (start.spec.size, start.spec.dimension) == (pack.manifest.input.size, pack.dimension)
+    assert start.licence == pack.manifest.licence
+    assert_gives_the_embeddings_of(pack, start.backbone, samples)
+    assert_every_parameter_trains(start)
+
+
+MXNET_STYLE = graph(
+    """{
+    a = Conv <pads = [1, 1, 1, 1], strides = [2, 2]> (x, w)
+    b = BatchNormalization <epsilon = 0.001, momentum = 0.9> (a, scale, shift, mean, positive_variance)
+    c = PRelu(b, slopes)
+    d = Conv <group = 4, pads = [2, 2, 2, 2], dilations = [2, 2]> (c, depthwise, shift)
+    e = Add(c, d)
+    f = Dropout(e)
+    g = Flatten(f)
+    y = Gemm <transB = 1, alpha = 0.5, beta = 2.0> (g, dense, bias)
+    }""",
+    opset=11,
+    **dict.fromkeys(("scale", "shift", "mean", "positive_variance"), (4,)),
+    w=(4, 3, 3, 3),
+    slopes=(4, 1, 1),
+    depthwise=(4, 1, 3, 3),
+    dense=(8, 256),
+    bias=(8,),
+)
+KERAS_STYLE = graph(
+    """<float zero = {0}, float six = {6}, int64[2] plane = {2, 3}, int64[8] border = {0, 0, 1, 0, 0, 0, 0, 1}> {
+    a = Conv <auto_pad = "SAME_UPPER", strides = [2, 2]> (x, w)
+    b = Clip(a, zero, six)
+    c = MaxPool <kernel_shape = [3, 3], strides = [2, 2], pads = [0, 0, 1, 1]> (a)
+    padded = Pad(b, border)
+    d = AveragePool <kernel_shape = [3, 3], strides = [2, 2]> (padded)
+    e = Concat <axis = 1> (c, d)
+    mean = ReduceMean(e, plane)
+    gate = HardSigmoid(mean)
+    f = Mul(e, gate)
+    g = Transpose <perm = [0, 2, 3, 1]> (f)
+    h = Flatten(g)
+    i = MatMul(h, dense)
+    j = Sub(bias, i)
+    y = LpNormalization(j)
+    }""",
+    w=(4, 3, 3, 3),
+    dense=(128, 8),
+    bias=(8,),
+)
+TORCH_STYLE = graph(
+    """<int64[1] first = {0}, int64[1] rest = {-1}, int64[1] one = {1}, float tiny = {0.000001}> {
+    a = Conv(x, w)
+    b = LeakyRelu <alpha = 0.2> (a)
+    c = HardSwish(b)
+    d = GlobalAveragePool(c)
+    shape = Shape(d)
+    batch = Gather(shape, first)
+    flat = Concat <axis = 0> (batch, rest)
+    e = Reshape(d, flat)
+    length = ReduceL2(e, one)
+    safe = Clip(length, tiny)
+    wide = Shape(e)
+    lengths = Expand(safe, wide)
+    y = Div(e, lengths)
+    }""",
+    w=(8, 3, 3, 3),
+)
+
+
+@pytest.mark.parametrize("model", [MXNET_STYLE, KERAS_STYLE, TORCH_STYLE], ids=["mxnet", "keras", "torch"])
+def test_an_imported_model_starts_with_its_own_embeddings_whatever_its_preprocessing(model, tmp_path, samples):
+    pack = pack_of(tmp_path / "pack", model, FOREIGN)
+    start = load_start(str(tmp_path / "pack"), BackboneSpec())
+    assert_gives_the_embeddings_of(pack, start.backbone, samples)
+
+    # Its export is a pack like any other, so it can be fine-tuned in turn.
+    pack_of(tmp_path / "again", export_onnx(start.backbone, 16))
+    assert_gives_the_embeddings_of(pack, load_start(str(tmp_path / "again"), BackboneSpec()).backbone, samples)
+    assert_every_parameter_trains(start)
+
+
+def test_slopes_train_and_batchnorm_keeps_its_pace():
+    net = ConvertedNet(MXNET_STYLE, 16)
+    torch.manual_seed(0)
+    net.eval()(50 * torch.randn(4, 3, 16, 16)).square().sum().backward()
+    (prelu,) = (layer for layer in net.layers if isinstance(layer, nn.PReLU))
+    (norm,) = (layer for layer in net.layers if isinstance(layer, nn.BatchNorm2d))
+    assert prelu.weight.grad.abs().min() > 0
+    assert (norm.momentum, norm.eps) == pytest.approx((0.1, 0.001))
+
+
+@pytest.mark.parametrize(
+    ("step", "named"),
+    [("b = Erf(a)", "operator Erf,"), ("b = PRelu(a, a)", "operator PRelu with a setting or weight that depends")],
+)
+def test_an_operator_that_cannot_be_trained_is_named(step, named, tmp_path):
+    pack_of(tmp_path / "pack", graph(f"{{ a = Conv(x, w) {step} y = Flatten(b) }}", w=(8, 3, 16, 16)))
+    with pytest.raises(InvalidRequest, match=named):
+        load_start(str(tmp_path / "pack"), BackboneSpec())
+
+
+def test_a_conversion_that_computes_something_else_is_refused(tmp_path):
+    # Slopes along the width, where PyTorch has one for each channel.
+    model = graph(
+        "{ a = Conv(x, w) b = PRelu(a, slopes) c = Flatten(b) y = MatMul(c, dense) }",
+        w=(14, 3, 3, 3),
+        slopes=(14,),
+        dense=(14**3, 8),
+    )
+    pack_of(tmp_path / "pack", model)
+    with pytest.raises(InvalidRequest, match="other embeddings"):
+        load_start(str(tmp_path / "pack"), BackboneSpec())
+
+
+@pytest.mark.parametrize("converted", [False, True])
+def test_a_run_or_its_checkpoint_gives_its_weights(converted, tmp_path):
+    spec = BackboneSpec(name="onnx" if converted else "small", size=16, dimension=8, widths=(4, 8), blocks=(0, 1))
+    source = MXNET_STYLE if converted else None
+    weights = {name: tensor + 1 for name, tensor in rebuild_backbone(spec, source).state_dict().items()}
+    recipe = Recipe(backbone=spec, pack=PackSpec(licence="Ours"))
+    Checkpoint(recipe, source, weights, {}, 3, "data", None).write(tmp_path / "checkpoint.pt")
+    for path in (tmp_path, tmp_path / "checkpoint.pt"):
+        start = load_start(str(path), BackboneSpec(name="iresnet50"))
+        assert (start.spec, start.graph, start.licence) == (spec, source, "Ours")
+        torch.testing.assert_close(start.backbone.state_dict(), weights)
+
+
+@pytest.mark.parametrize(
+    ("name", "wrap"),
+    [
+        ("iresnet18", lambda weights: weights),
+        ("mobilefacenet", lambda weights: {f"module.{key}": value for key, value in weights.items()}),
+        ("mobilefacenet", lambda weights: {"epoch": 3, "state_dict_backbone": weights}),
+    ],
+)
+def test_a_state_dict_names_its_own_architecture(name, wrap, tmp_path):
+    spec = BackboneSpec(name=name, dimension=24, dropout=0.1)
+    weights = build_backbone(spec).state_dict()
+    torch.save(wrap(weights), tmp_path / "backbone.pth")
+    start = load_start(str(tmp_path / "backbone.pth"), BackboneSpec(size=56, dropout=0.1))
+    assert start.spec == spec
+    assert all(torch.equal(tensor, weights[key]) for key, tensor in start.backbone.state_dict().items())
+
+
+def test_other_files_are_refused_with_the_cure_and_run_no_code(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return (tmp_path / "ran").mkdir, ()
+
+    torch.save({"fc.weight": Trap()}, tmp_path / "trap.pt")
+    torch.save(nn.Linear(2, 2).state_dict(), tmp_path / "other.pt")
+    (tmp_path / "empty.pt").touch()
+    (tmp_path / "model.onnx").write_bytes(MXNET_STYLE)
+    cures = {"trap.pt": "no code", "other.pt": "r50", "empty.pt": "damaged", "model.onnx": "models import"}
+    for name, cure in cures.items():
+        with pytest.raises(InvalidRequest, match=cure):
+            load_start(str(tmp_path / name), BackboneSpec())
+    assert not (tmp_path / "ran").exists()
+    with pytest.raises(NotFound, match="sface"):
+        load_start("sfcae", BackboneSpec())

@@ -1,0 +1,129 @@
+import io
+import pickle
+import struct
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from virtface_models.errors import InvalidRequest
+from virtface_training.data import open_faces, read_pair_set
+
+MAGIC = struct.pack("<I", 0xCED7230A)
+CROPS = np.random.default_rng(0).integers(0, 256, (6, 16, 16, 3), np.uint8)
+# Stored without compression, this run of bytes holds the magic at aligned places, twice of them in a row.
+CROPS[2].reshape(-1)[2:14] = np.frombuffer(MAGIC * 3, np.uint8)
+
+
+def encoded(crop):
+    file = io.BytesIO()
+    Image.fromarray(crop[::-1, :, ::-1]).save(file, "BMP")  # BMP stores rows upwards, in BGR
+    return file.getvalue()
+
+
+DECODED = CROPS[:, ::-1, :, ::-1]
+
+
+def record(label, image=b""):
+    if isinstance(label, int):
+        return struct.pack("<IfQQ", 0, label, 0, 0) + image
+    return struct.pack(f"<IfQQ{len(label)}f", len(label), 0, 0, 0, *label) + image
+
+
+def write_records(folder, records):
+    """As dmlc-core's writer does. Returns the number of parts."""
+    folder.mkdir()
+    content, index, count = b"", "", 0
+    for key, data in records.items():
+        index += f"{key}\t{len(content)}\n"
+        cuts = [at for at in range(0, len(data), 4) if data[at : at + 4] == MAGIC]
+        parts = [data[start + 4 : end] for start, end in zip([-4, *cuts], [*cuts, len(data)], strict=True)]
+        for role, part in zip([1, *[2] * (len(parts) - 2), 3] if cuts else [0], parts, strict=True):
+            content += MAGIC + struct.pack("<I", role << 29 | len(part)) + part + bytes(-len(part) % 4)
+        count += len(parts)
+    (folder / "train.rec").write_bytes(content)
+    (folder / "train.idx").write_text(index)
+    return count
+
+
+LABELS = [7, 7, 7, 9, 9, 2_000_000]
+LAYOUTS = {
+    "with a table of people": {0: record([7, 10])}
+    | {n + 1: record([LABELS[n], 0], encoded(CROPS[n])) for n in range(6)}
+    | {7: record([1, 4]), 8: record([4, 6]), 9: record([6, 7])},
+    "plain": {n: record(LABELS[n], encoded(CROPS[n])) for n in range(6)},
+    "a photo with two labels first": {n: record([LABELS[n], 1], encoded(CROPS[n])) for n in range(6)},
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_recordio_gives_its_photos_and_people(layout, tmp_path):
+    assert write_records(tmp_path / "set", LAYOUTS[layout]) == len(LAYOUTS[layout]) + 3
+    for source in (tmp_path / "set", tmp_path / "set/train.rec"):
+        faces = open_faces(source, size=16, cache_dir=tmp_path / "cache")
+        assert [int(faces.people[label]) for label in faces.labels] == LABELS
+        assert np.array_equal(faces.read(np.arange(6)), DECODED)
+        assert faces.skipped == []
+
+
+def test_damaged_records_are_counted(tmp_path):
+    bad = {6: record(1, b"no image"), 7: b"short", 8: record(-1, encoded(CROPS[0])), 9: record(1, encoded(CROPS[0]))}
+    write_records(tmp_path / "set", LAYOUTS["plain"] | bad)
+    records, index = tmp_path / "set/train.rec", tmp_path / "set/train.idx"
+    records.write_bytes(records.read_bytes()[:-100])
+    index.write_text(index.read_text() + "10\t12\n11\t999999\n12\t-4\n")
+    faces = open_faces(records, size=16, cache_dir=tmp_path / "cache")
+    assert len(faces) == 6
+    assert [name for name, _ in faces.skipped] == [f"train.rec, record {key}" for key in range(6, 13)]
+
+
+@pytest.mark.parametrize(
+    ("index", "message"),
+    [(None, "is missing"), ("", "no RecordIO index"), ("a b", "no RecordIO index"), ("0\t4\n", "does not fit")],
+)
+def test_a_wrong_index_is_named(index, message, tmp_path):
+    write_records(tmp_path / "set", LAYOUTS["plain"])
+    path = tmp_path / "set/train.idx"
+    path.unlink() if index is None else path.write_text(index)
+    with pytest.raises(InvalidRequest, match=message):
+        open_faces(tmp_path / "set", size=16, cache_dir=tmp_path / "cache")
+
+
+SAME = [True, False, True]
+IMAGES = [encoded(crop) for crop in CROPS]
+ARRAYS = [np.frombuffer(image, np.uint8).reshape(-1, 1).copy() for image in IMAGES]
+
+
+@pytest.mark.parametrize("protocol", [0, 2, 4, 5])
+@pytest.mark.parametrize(
+    "content",
+    [(IMAGES, SAME), (ARRAYS, np.array(SAME)), [ARRAYS, list(np.array(SAME))], (IMAGES, np.array(SAME, np.int64))],
+)
+def test_pair_sets_are_read_however_they_were_pickled(content, protocol, tmp_path):
+    (tmp_path / "pairs.bin").write_bytes(pickle.dumps(content, protocol))
+    crops, same = read_pair_set(tmp_path / "pairs.bin", 16)
+    assert np.array_equal(crops, DECODED)
+    assert same.tolist() == SAME
+
+
+def test_a_pair_set_from_python_2_is_read(tmp_path):
+    strings = b"".join(pickle.BINSTRING + struct.pack("<i", len(image)) + image for image in IMAGES[:2])
+    (tmp_path / "pairs.bin").write_bytes(b"\x80\x02](" + strings + b"e]\x89a\x86.")
+    crops, same = read_pair_set(tmp_path / "pairs.bin")
+    assert (crops.shape, same.tolist()) == ((2, 112, 112, 3), [False])
+
+
+def test_other_pickles_are_refused_and_run_nothing(tmp_path):
+    path, marker = tmp_path / "pairs.bin", tmp_path / "ran"
+    for content, message in (
+        (b"cos\nmkdir\n(V%s\ntR." % bytes(marker), r"asks to run os\.mkdir"),
+        (b"cnumpy\nsave\n(V%s\nI1\ntR." % bytes(marker), r"asks to run numpy\.save"),
+        (pickle.dumps((IMAGES, SAME))[:-50], "no InsightFace pair set"),
+        (pickle.dumps((IMAGES[:5], SAME)), "two images for each pair"),
+        (pickle.dumps(([IMAGES[0], b"junk"], [True])), "Image 1 "),
+        (b"", "no InsightFace pair set"),
+    ):
+        path.write_bytes(content)
+        with pytest.raises(InvalidRequest, match=message):
+            read_pair_set(path)
+    assert list(tmp_path.iterdir()) == [path]

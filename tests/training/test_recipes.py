@@ -1,0 +1,58 @@
+from pathlib import Path
+
+import pytest
+
+from virtface_models.errors import InvalidRequest
+from virtface_training.recipe_file import load_recipe, recipe_keys, recipe_names
+
+
+def test_the_built_in_recipes_load_and_train_with_virtual_softmax():
+    assert recipe_names() == ["finetune", "gpu", "small", "smoke"]
+    assert {load_recipe(name).head.name for name in recipe_names()} == {"virtual"}
+
+
+def test_settings_are_typed_and_may_clear_a_key():
+    settings = ["schedule.epochs=3", "pack.name=2024", "pack.description=a = b", "head.scale=none", "camera.noise=2"]
+    recipe = load_recipe("gpu", settings)
+    assert (recipe.schedule.epochs, recipe.pack.name, recipe.pack.description) == (3, "2024", "a = b")
+    assert (recipe.head.scale, recipe.camera.noise, recipe.schedule.batch_size) == (None, 2.0, 512)
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("schedule.epoch=3", r"Did you mean schedule\.epochs\?"),
+        ("epochs=3", r"Did you mean schedule\.epochs\?"),
+        ("optimiser.rate=1", r"Did you mean optimizer\?"),
+        ("head.batch_size=8", r"Did you mean schedule\.batch_size\?"),
+        ("schedule.epochs=0", "schedule.epochs.*greater than 0"),
+        ("optimizer.rate=nan", "optimizer.rate.*finite"),
+        ("head.name=sphere", "head.name.*'cosface'"),
+        ("head.margin=0.3", "no margin"),
+        ("head.sample_rate=0.5", "sharded = true"),
+        ("backbone.blocks=[1]", "same length"),
+        ("schedule.epochs", "key=value"),
+    ],
+)
+def test_a_wrong_setting_names_its_cure(setting, message):
+    with pytest.raises(InvalidRequest, match=message):
+        load_recipe("smoke", [setting])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_recipe_loads_as_windows_saves_it(tmp_path, encoding):
+    (tmp_path / "mine.toml").write_bytes('[pack]\r\ndescription = "Café"\r\n'.encode(encoding))
+    assert load_recipe(str(tmp_path / "mine.toml")).pack.description == "Café"
+
+
+def test_a_missing_or_broken_recipe_is_explained(tmp_path):
+    with pytest.raises(InvalidRequest, match="one of: finetune, gpu, small, smoke"):
+        load_recipe("smal")
+    (tmp_path / "mine.toml").write_text("seed = 1\n[head\n")
+    with pytest.raises(InvalidRequest, match="line 2"):
+        load_recipe(str(tmp_path / "mine.toml"))
+
+
+def test_the_manual_lists_every_key():
+    manual = (Path(__file__).parents[2] / "docs/training.md").read_text()
+    assert [key for key in recipe_keys() if "." in key and f"`{key}`" not in manual] == []

@@ -1,0 +1,40 @@
+import re
+
+import numpy as np
+
+from virtface_models.metrics import accepted_at
+from virtface_training.report import write_report
+
+LABELS = np.arange(200) // 5
+
+
+def embeddings(noise):
+    random = np.random.default_rng(0)
+    return (random.normal(size=(40, 16))[LABELS] + random.normal(0, noise, (200, 16))).astype(np.float32)
+
+
+def report(tmp_path, **given):
+    defaults = {"title": "run", "history": [], "embeddings": embeddings(0.5), "labels": LABELS, "before": None}
+    write_report(tmp_path / "report.html", **defaults | {"angles": np.linspace(20, 60, 99), "summary": []} | given)
+    return (tmp_path / "report.html").read_text()
+
+
+def test_a_fine_tuning_run_shows_before_and_after_and_every_curve(tmp_path):
+    history = [
+        {"step": 1, "epoch": 1, "loss": 5.0, "learning_rate": 0.01, "images_per_second": 90.0},
+        {"step": 2, "epoch": 1, "accepted": 0.5, "accepted_camera": 0.3, "accuracy_<lfw>": 0.9, "accuracy_cfp": 0.8},
+    ]
+    page = report(tmp_path, title="<b>", summary=["<i>"], history=history, before=embeddings(0.9))
+    row = re.search(r"<td>1e-3</td>(.*?)</tr>", page)[1]
+    misses = [f"{1 - accepted_at(embeddings(noise), LABELS, [1e-3])[1e-3]:.1%}" for noise in (0.5, 0.9)]
+    assert re.findall(r"[\d.]+%", row) == misses
+    assert "<td>1e-4</td>" not in page
+    assert page.count("<figure>") == 9
+    assert all(text in page for text in ("Poor camera", "median 40°", "&lt;lfw&gt;", "&lt;b&gt;", "&lt;i&gt;"))
+    assert not re.search("<b>|<i>|<script|<img|http:|https:", page)
+
+
+def test_the_shortest_run_still_has_a_report(tmp_path):
+    page = report(tmp_path, embeddings=embeddings(0.5)[3:7], labels=LABELS[3:7])
+    assert "too few" in page
+    assert "Before" not in page

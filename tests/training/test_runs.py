@@ -1,0 +1,289 @@
+"""Whole runs on real faces: stopped, killed, resumed, spread over processes, and served."""
+
+import json
+import os
+import resource
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+
+import httpx
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from tests.service.live import VIRTFACE, live_server, wait_until
+from virtface_models import FaceEngine
+from virtface_models.errors import InvalidRequest, Unavailable
+from virtface_models.pack import Pack
+from virtface_training.checkpoint import read_checkpoint
+from virtface_training.data import open_faces
+from virtface_training.data.augment import as_images
+from virtface_training.data.batches import Batches
+from virtface_training.data.split import Split
+from virtface_training.export import export_pack
+from virtface_training.init import rebuild_backbone
+from virtface_training.recipe import DataSpec, ScheduleSpec
+from virtface_training.recipe_file import load_recipe
+from virtface_training.run_folder import RunFolder
+from virtface_training.run_log import read_log
+from virtface_training.trainer import train
+from virtface_training.world import World
+
+TINY = [
+    *("backbone.size=32", "backbone.widths=[8,16]", "backbone.blocks=[0,1]", "backbone.dimension=16"),
+    *("schedule.epochs=4", "schedule.batch_size=16", "run.log_steps=1", "run.threads=1", "run.device=cpu"),
+]
+COMPARABLE = [
+    *("finetune.freeze_batchnorm=true", "augment.enabled=false", "run.precision=float32"),
+    *("optimizer.name=sgd", "optimizer.clip_norm=0.5", "schedule.epochs=1"),
+]
+ONE_STEP = "run.minutes=1e-9"
+
+
+@pytest.fixture(scope="module")
+def crops(samples, tmp_path_factory):
+    """21 ORL people, so that 13 classes divide unevenly between two shards."""
+    folder = tmp_path_factory.mktemp("crops")
+    for person in range(11, 32):
+        (folder / f"s{person}").mkdir()
+        for photo in (samples / f"s{person}").iterdir():
+            Image.open(photo).crop((0, 15, 92, 107)).resize((112, 112)).save(folder / f"s{person}" / photo.name)
+    return folder
+
+
+def run(crops, out, *settings, **options):
+    return train(load_recipe("smoke", [*TINY, "data.aligned=true", *settings]), [crops], out, **options)
+
+
+def arguments(crops, out, *settings):
+    flags = [word for setting in (*TINY, "data.aligned=true", *settings) for word in ("--set", setting)]
+    return ["smoke", "--data", str(crops), "--out", str(out), *flags]
+
+
+def assert_same_run(found, expected, **tolerance):
+    for pick in (lambda c: c.backbone, lambda c: c.learner["classes"], lambda c: c.step):
+        torch.testing.assert_close(pick(read_checkpoint(found)), pick(read_checkpoint(expected)), **tolerance)
+    losses = [torch.tensor([row["loss"] for row in read_log(out) if "loss" in row]) for out in (found, expected)]
+    torch.testing.assert_close(*losses, **tolerance)
+
+
+@pytest.fixture(scope="module")
+def unbroken(crops, tmp_path_factory):
+    out = tmp_path_factory.mktemp("unbroken")
+    run(crops, out, "backbone.dropout=0.1", "pack.mirror=true", "pack.half=true")
+    return out
+
+
+def test_photos_become_a_served_model_that_names_people_it_never_trained_on(samples, tmp_path):
+    for person in range(1, 31):
+        shutil.copytree(samples / f"s{person}", tmp_path / "photos" / f"s{person}")
+    (tmp_path / "photos/s1/broken.jpg").write_bytes(b"\xff\xd8\xff no photo")
+    (tmp_path / "photos/s1/Thumbs.db").write_bytes(b"junk")
+    out = tmp_path / "run"
+    command = [*VIRTFACE, "train", "smoke", "--data", tmp_path / "photos", "--out", out, "--set", "run.threads=1"]
+    done = subprocess.run([*command, "--json"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["pack"] == str(out / "pack")
+    assert "images/s" in done.stderr
+    assert "Skipped 1 files" in done.stderr
+    assert "broken.jpg" in (out / "skipped.jsonl").read_text()
+    assert "<svg" in (out / "report.html").read_text()
+
+    people = [f"s{person}" for person in range(31, 41)]
+    with live_server(tmp_path / "data", "--model", out / "pack") as server:
+        http = httpx.Client(base_url=server.url, timeout=60, trust_env=False)
+        assert http.put("/v1/galleries/team").json()["model"] == Pack.load(out / "pack").id
+        for person in people:
+            files = [("image", (samples / person / f"{n}.png").read_bytes()) for n in range(1, 6)]
+            assert http.post(f"/v1/galleries/team/people/{person}/faces", files=files).status_code == 201
+        answers = [
+            http.post("/v1/galleries/team/identify", content=(samples / person / "6.png").read_bytes()).json()
+            for person in people
+        ]
+    best = [answer["faces"][0]["candidates"][0]["person"] for answer in answers]
+    assert sum(found == person for found, person in zip(best, people, strict=True)) >= 7
+
+    checkpoint = read_checkpoint(out)
+    backbone = rebuild_backbone(checkpoint.recipe.backbone, checkpoint.graph).eval()
+    backbone.load_state_dict(checkpoint.backbone)
+    face = FaceEngine(out / "pack").face(samples / "s40/1.png")
+    scaled = np.array(Image.fromarray(face.crop).resize((56, 56), Image.Resampling.BILINEAR))
+    expected = torch.nn.functional.normalize(backbone(as_images(torch.from_numpy(scaled)[None])))
+    assert expected[0].detach().numpy() @ face.embedding > 0.999
+
+
+def test_a_run_logs_to_json_lines_and_tensorboard(unbroken):
+    rows = read_log(unbroken)
+    assert [row["epoch"] for row in rows if "accepted" in row] == [1, 2, 3, 4]
+    board = EventAccumulator(str(unbroken / "tensorboard")).Reload()
+    assert [event.value for event in board.Scalars("loss")] == pytest.approx([r["loss"] for r in rows if "loss" in r])
+
+
+def test_a_pack_is_calibrated_on_held_out_people_and_holds_no_local_path(unbroken):
+    pack = Pack.load(unbroken / "pack")
+    assert (pack.calibration.people, pack.calibration.faces) == (8, 80)
+    assert b"virtface_training" not in pack.weights.read_bytes()
+    assert b"site-packages" not in pack.weights.read_bytes()
+
+
+def test_a_lone_checkpoint_exports_the_same_model_without_thresholds(unbroken, tmp_path):
+    pack = export_pack(shutil.copy(unbroken / "checkpoint.pt", tmp_path / "copy.pt"), tmp_path / "pack")
+    assert pack.id == Pack.load(unbroken / "pack").id
+    assert pack.calibration is None
+
+
+def test_a_run_killed_while_it_writes_a_checkpoint_resumes_to_the_same_weights(crops, unbroken, tmp_path):
+    settings = ("backbone.dropout=0.1", "run.checkpoint_seconds=0")
+    process = subprocess.Popen([*VIRTFACE, "train", *arguments(crops, tmp_path, *settings)])
+    partial = tmp_path / "checkpoint.partial"
+
+    def frozen_in_a_write():
+        assert process.poll() is None
+        if not partial.exists():
+            return False
+        process.send_signal(signal.SIGSTOP)
+        os.waitpid(process.pid, os.WUNTRACED)
+        return partial.exists() or process.send_signal(signal.SIGCONT)
+
+    try:
+        wait_until(lambda: len(read_log(tmp_path)) >= 3, every=0.005)
+        wait_until(frozen_in_a_write, every=0.0005)
+    finally:
+        process.kill()
+        process.wait()
+    assert 0 < read_checkpoint(tmp_path).step < read_checkpoint(unbroken).step
+    run(crops, tmp_path, *settings, resume=True)
+    assert_same_run(tmp_path, unbroken, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_the_step_in_hand(crops, tmp_path, stop):
+    command = [*VIRTFACE, "train", *arguments(crops, tmp_path, "schedule.epochs=10000")]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+    try:
+        wait_until(lambda: read_log(tmp_path))
+        process.send_signal(stop)
+        assert "Add --resume" in process.communicate(timeout=120)[0]
+    finally:
+        process.kill()
+    assert process.returncode == 130
+    assert read_checkpoint(tmp_path).step == read_log(tmp_path)[-1]["step"] > 0
+
+
+def torchrun(crops, out, *settings):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    command = [*launcher, f"--master-port={port}", "-m", "virtface_training", *arguments(crops, out, *settings)]
+    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    done = subprocess.run([*command, "--resume"], capture_output=True, text=True, env=os.environ | loopback)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.fixture(scope="module")
+def one_process(crops, tmp_path_factory):
+    out = tmp_path_factory.mktemp("one-process")
+    run(crops, out, *COMPARABLE)
+    return out
+
+
+def test_two_processes_train_as_one_does(crops, one_process, tmp_path):
+    torchrun(crops, tmp_path, *COMPARABLE)
+    assert_same_run(tmp_path, one_process, rtol=1e-4, atol=1e-5)
+
+
+def test_a_sharded_head_trains_as_one_process_does_and_resumes_on_another_number(crops, one_process, tmp_path):
+    assert "The time ran out at step 1 " in " ".join(
+        run(crops, tmp_path, *COMPARABLE, "head.sharded=true", ONE_STEP).summary
+    )
+    first_pack = Pack.load(tmp_path / "pack").id
+    torchrun(crops, tmp_path, *COMPARABLE, "head.sharded=true")
+    assert_same_run(tmp_path, one_process, rtol=1e-4, atol=1e-5)
+    moments = [read_checkpoint(out).learner["class_moments"] for out in (tmp_path, one_process)]
+    torch.testing.assert_close(*moments, rtol=1e-3, atol=1e-6)
+    assert Pack.load(tmp_path / "pack-earlier-1").id == first_pack != Pack.load(tmp_path / "pack").id
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and "lock" not in path.name}
+
+
+def test_an_earlier_run_is_never_overwritten(crops, unbroken, tmp_path):
+    own = ("backbone.dropout=0.1", "pack.mirror=true", "pack.half=true")
+    before = contents(unbroken)
+    with pytest.raises(InvalidRequest, match="Add --resume"):
+        run(crops, unbroken, *own)
+    with pytest.raises(InvalidRequest, match="differs from the run's own in: schedule"):
+        run(crops, unbroken, *own, "schedule.epochs=5", resume=True)
+    fewer = shutil.copytree(crops, tmp_path / "fewer", ignore=shutil.ignore_patterns("s11"))
+    with pytest.raises(InvalidRequest, match="not the faces"):
+        run(fewer, unbroken, *own, f"run.cache={tmp_path / 'cache'}", resume=True)
+    with pytest.raises(InvalidRequest, match="already holds other files"):
+        run(crops, unbroken / "pack", resume=True)
+    assert run(crops, unbroken, *own, resume=True).summary == ["This run has already finished."]
+    assert contents(unbroken) == before
+
+
+def test_two_runs_cannot_share_a_folder(crops, tmp_path):
+    first = RunFolder(tmp_path)
+    first.claim(resume=False)
+    with pytest.raises(InvalidRequest, match="Another run"):
+        run(crops, tmp_path, resume=True)
+
+
+def test_a_checkpoint_that_does_not_fit_on_the_disk_leaves_the_last_one_whole(unbroken, tmp_path):
+    path = shutil.copy(unbroken / "checkpoint.pt", tmp_path / "checkpoint.pt")
+    before, limits = contents(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
+    checkpoint = read_checkpoint(path)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (path.stat().st_size // 2, limits[1]))
+    try:
+        with pytest.raises(Unavailable, match=r"File too large.*free some space"):
+            checkpoint.write(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert contents(tmp_path) == before
+
+
+def test_a_newer_or_damaged_checkpoint_is_refused(unbroken, tmp_path):
+    torch.save({"format_version": 2}, tmp_path / "newer.pt")
+    with pytest.raises(InvalidRequest, match="newer virtface"):
+        read_checkpoint(tmp_path / "newer.pt")
+    whole = (unbroken / "checkpoint.pt").read_bytes()
+    for damaged in (b"", b"no checkpoint", whole[: len(whole) // 2]):
+        (tmp_path / "damaged.pt").write_bytes(damaged)
+        with pytest.raises(InvalidRequest, match="damaged"):
+            read_checkpoint(tmp_path / "damaged.pt")
+
+
+@pytest.mark.parametrize(("pattern", "people"), [("s11/*", 1), ("*/1.png", 21)])
+def test_one_person_or_one_photo_each_is_too_little(crops, tmp_path, pattern, people):
+    for photo in crops.glob(pattern):
+        (tmp_path / "few" / photo.parent.name).mkdir(parents=True, exist_ok=True)
+        shutil.copy(photo, tmp_path / "few" / photo.parent.name)
+    with pytest.raises(InvalidRequest, match=f"at least 4 people with two or more photos.* of {people} in all"):
+        run(tmp_path / "few", tmp_path / "run")
+
+
+def test_held_out_people_are_trained_on_in_no_source(crops, tmp_path):
+    more = shutil.copytree(crops, tmp_path / "more")
+    (more / "single").mkdir()
+    Image.open(crops / "s11/1.png").rotate(5).save(more / "single/1.png")
+    sources = [open_faces(path, size=32, cache_dir=tmp_path / "cache", aligned=True) for path in (crops, more)]
+    split = Split(sources, DataSpec())
+    names = np.array([source.people[label] for source in sources for label in source.labels])
+    assert len(set(names[split.held_out])) == 8
+    assert set(names[split.training]) == set(names) - set(names[split.held_out])
+    assert len(set(zip(names[split.training], split.labels[split.training], strict=True))) == split.classes == 14
+    assert "1 people have one photo only" in " ".join(split.describe())
+
+    batches = Batches(
+        split, ScheduleSpec(epochs=2, first_source_epochs=1, batch_size=10), 0, World(torch.device("cpu"))
+    )
+    assert batches.steps == 26 + 13
+    ending = np.concatenate([batch.labels for batch in batches.starting_at(26)])
+    assert sorted(ending) == sorted(split.labels[split.first_source_training])
