@@ -1,4 +1,4 @@
-"""Step 2: find the faces. An ordinary photo takes one pass of the detector; the rest is for when that finds too little."""
+"""Step 2: find the faces. An ordinary photo takes one pass; the rest is for when that finds too little."""
 
 import math
 from collections.abc import Iterator

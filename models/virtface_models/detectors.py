@@ -33,7 +33,7 @@ def load_detector(file: Path | None, device: str) -> Detector:
 
 
 class Yuface:
-    """Calls the package's libfacedetection itself: its Python wrapper holds the GIL and takes every core of the host."""
+    """Calls the package's libfacedetection itself, which its Python wrapper would let take every core of the host."""
 
     name = "yuface"
 

@@ -20,9 +20,9 @@ def assess(crop: Image.Image, face: Sighting) -> Quality:
     yaw, pitch, roll = _pose(face)
     checks = (
         (size < 40, size < 20, f"The face is only {size:.0f} pixels wide. Move closer, or send a larger photo."),
-        (sharpness < 0.2, sharpness < 0.1, "The face is blurred. Hold the camera still and focus on the face."),
-        (exposure < 0.15, exposure < 0.05, "The face is too dark. Add light from the front."),
-        (exposure > 0.88, exposure > 0.95, "The face is washed out. Use less light, or no flash."),
+        (sharpness < 0.15, sharpness < 0.1, "The face is blurred. Hold the camera still and focus on the face."),
+        (exposure < 0.12, exposure < 0.05, "The face is too dark. Add light from the front."),
+        (exposure > 0.88, exposure > 0.94, "The face is washed out. Use less light, or no flash."),
         (abs(yaw) > 45, abs(yaw) > 70, "The head is turned to the side. Look at the camera."),
         (abs(pitch) > 35, False, "The head is tipped up or down. Hold the camera at eye level."),
     )

@@ -1,4 +1,4 @@
-"""Are two aligned crops copies of one picture? Two photos of a person agree in shape; copies agree in fine detail too."""
+"""Are two aligned crops copies of one picture? Two photos of a person agree in shape, copies also in detail."""
 
 import numpy as np
 from PIL import Image, ImageFilter

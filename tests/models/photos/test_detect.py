@@ -1,0 +1,132 @@
+import os
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from benchmarks import variants
+from benchmarks.robustness import Trial
+from virtface_models import Limits
+from virtface_models.errors import InvalidRequest, MultipleFaces, NoFace, TooLarge
+
+from .conftest import engine_with
+
+# The full size of these checks is `python -m benchmarks robustness`.
+_SLOW = ("small face in 12 MP", "panorama", "48 MP portrait")
+_FRAMINGS = [name for name in list(variants.LOSSY)[10:] if name not in _SLOW]
+
+
+def trial_of(engine, files):
+    return Trial(engine, [str(number // 4) for number in range(len(files))], files)
+
+
+def scene(size, *placed):
+    canvas = Image.new("RGB", size, (90, 100, 110))
+    for image, scale, corner in placed:
+        canvas.paste(image.resize((round(image.width * scale), round(image.height * scale))), corner)
+    return canvas
+
+
+@pytest.fixture(scope="module")
+def trial(sface, files):
+    return trial_of(sface, files[:24])
+
+
+@pytest.mark.parametrize("name", _FRAMINGS)
+def test_a_turned_or_tight_photo_keeps_its_matches(trial, name):
+    assert trial.matches_kept(variants.LOSSY[name]) >= 0.97
+
+
+@pytest.mark.parametrize("name", _SLOW)
+def test_a_large_photo_keeps_its_matches(sface, files, name):
+    assert trial_of(sface, files[:2]).matches_kept(variants.LOSSY[name]) == 1
+
+
+def test_a_jpeg_decoded_small_gives_the_embedding_of_its_full_pixels(sface, files):
+    for file in files[:12:4]:
+        jpeg = variants.oriented(variants.enlarged(variants.load(file), (1503, 2001)), 6, "JPEG")
+        upright = variants.load(jpeg).transpose(Image.Transpose.ROTATE_270)
+        assert sface.face(jpeg).embedding @ sface.face(upright).embedding >= 0.99
+
+
+def test_every_sample_face_is_found_alone_upright_and_usable(engine, samples):
+    paths = sorted(samples.glob("*/*.png"))[:: 1 if os.environ.get("VIRTFACE_TEST_LONG") else 5]
+    for path in paths:
+        quality = engine.face(path, face="only").quality
+        assert quality.usable, path
+        assert abs(quality.roll) < 30, path
+
+
+def test_face_free_pictures_give_no_face(engine):
+    crops = list(variants.face_free_crops(15 if engine.detector == "yunet" else 3, seed=3))
+    found = [name for name, crop in crops if engine.faces(crop)]
+    assert len(found) <= len(crops) / 100, found
+
+
+@pytest.mark.parametrize("size", [(16, 16), (16, 9000), (700, 17)])
+def test_an_odd_shape_has_no_face(engine, size):
+    assert engine.faces(variants.save(Image.new("RGB", size, "tan"))) == []
+
+
+@pytest.mark.parametrize("quarters", range(4))
+@pytest.mark.parametrize("orientation", [1, 6, 7])
+def test_coordinates_are_in_the_photo_as_shown(engine, orl, quarters, orientation):
+    upright = scene((1301, 903), (orl(1), 3, (900, 120)))
+    expected = [complex(*point) * 3 + 900 + 120j for point in engine.face(orl(1)).landmarks]
+    shown = upright
+    for _ in range(quarters):
+        expected = [(point - shown.width) * -1j for point in expected]
+        shown = shown.transpose(Image.Transpose.ROTATE_90)
+    face = engine.face(variants.oriented(shown, orientation, "JPEG"))
+    assert np.abs([complex(*point) for point in face.landmarks] - np.array(expected)).max() < 0.1 * face.quality.size
+    assert all(0 < x - face.box.x < face.box.width and 0 < y - face.box.y < face.box.height for x, y in face.landmarks)
+    assert (face.box.height > face.box.width) == (quarters % 2 == 0)
+
+
+@pytest.mark.parametrize("scale", [0.5, 1.5])
+def test_a_group_of_fifty_is_found_whole_and_largest_first(engine, orl, scale):
+    corners = [(80 + 230 * (n % 10), 400 + 200 * (n // 10)) for n in range(50)]
+    people = [orl(n % 40 + 1, n // 40 + 1) for n in range(50)]
+    faces = engine.faces(scene((2400, 1600), *((p, scale, c) for p, c in zip(people, corners, strict=True))))
+    assert sorted((round((f.box.y - 400) / 200), round((f.box.x - 80) / 230)) for f in faces) == [
+        divmod(n, 10) for n in range(50)
+    ]
+    areas = [face.box.width * face.box.height for face in faces]
+    assert areas == pytest.approx(sorted(areas, reverse=True), rel=0.01)
+
+
+def test_a_forty_pixel_face_is_found_in_twelve_megapixels(sface, orl):
+    face = sface.face(variants.save(scene((4000, 3000), (orl(1), 0.55, (3300, 200)))))
+    assert (face.box.x, face.box.y) == pytest.approx((3305, 208), abs=10)
+
+
+@pytest.mark.usefixtures("bundled")
+def test_more_faces_than_the_limit_are_refused(orl):
+    engine = engine_with(None, "virtface-s1", threads=1, limits=Limits(faces=2))
+    row = [(orl(n + 1), 1, (20 + 130 * n, 20)) for n in range(3)]
+    assert len(engine.faces(scene((400, 160), *row[:2]))) == 2
+    with pytest.raises(TooLarge, match="limit of 2 faces"):
+        engine.faces(scene((400, 160), *row))
+
+
+def test_the_choice_of_face(engine, orl):
+    photo = scene((640, 320), (orl(1), 2.5, (10, 20)), (orl(2), 0.8, (290, 110)))
+    large, small = engine.faces(photo)
+    chosen = engine.face(photo, strict=True)
+    assert (chosen.box, chosen.faces_seen, chosen.ambiguous) == (large.box, 2, False)
+    assert engine.face(photo, face="largest").box == large.box
+    assert engine.face(photo, face="center").box == small.box
+    with pytest.raises(MultipleFaces, match="face=only"):
+        engine.face(photo, face="only")
+    with pytest.raises(InvalidRequest, match="dominant, largest"):
+        engine.face(photo, face="biggest")
+    with pytest.raises(NoFace):
+        engine.face(scene((200, 200)))
+
+
+def test_two_equal_faces_are_refused_when_strict_and_flagged_otherwise(engine, orl):
+    photo = scene((320, 200), (orl(1), 1, (40, 40)), (orl(2), 1, (190, 40)))
+    with pytest.raises(MultipleFaces, match="none clearly dominates"):
+        engine.face(photo, strict=True)
+    assert engine.face(photo, face="largest", strict=True).faces_seen == 2
+    assert "image_b: None of the 2 faces" in " ".join(engine.verify(orl(3), photo).warnings)

@@ -1,0 +1,100 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from virtface_models import FaceEngine
+from virtface_models.embed import Embedder
+from virtface_models.errors import InvalidRequest, Unavailable
+from virtface_models.runtime.onnx_runtime import OnnxRuntimeNetwork
+
+from .conftest import engine_with
+
+
+def python(script, *arguments):
+    return subprocess.check_output([sys.executable, "-c", script, *arguments], text=True).strip()
+
+
+def test_the_chosen_precision_stays_close_to_float32(engine, orl):
+    crops = [Image.fromarray(engine.face(orl(person)).crop) for person in range(1, 21)]
+    embedder = Embedder(engine.pack, device="cpu", threads=1, exact=True)
+    exact = embedder(crops)
+    other_runtime = OnnxRuntimeNetwork(engine.pack.graph())(embedder.prepare(crops))
+    assert (engine.embed_crops(np.array(crops)) * exact).sum(axis=1).min() >= 0.998
+    assert ((other_runtime * exact).sum(axis=1) / np.linalg.norm(other_runtime, axis=1)).min() >= 0.9999
+
+
+def test_both_detectors_give_nearly_one_crop(sface, bundled, orl):
+    assert (sface.detector, bundled.detector) == ("yunet", "yuface")
+    for person in range(1, 11):
+        assert sface.face(orl(person)).embedding @ sface.embed_crops(bundled.face(orl(person)).crop[None])[0] > 0.9
+
+
+def test_onnx_runtime_serves_alone(bundled, orl, monkeypatch):
+    monkeypatch.setitem(sys.modules, "openvino", None)
+    alone = engine_with(None, "virtface-s1")
+    assert alone.runtime == "ONNX Runtime, float32"
+    assert alone.face(orl(1)).embedding @ bundled.face(orl(1)).embedding >= 0.998
+
+
+@pytest.mark.usefixtures("bundled")
+def test_the_engine_loads_no_telemetry_and_no_torch(samples):
+    script = """
+import os, sys
+sys.addaudithook(lambda event, _: event.startswith(("socket.connect", "socket.getaddr")) and os._exit(9))
+from virtface_models import FaceEngine
+FaceEngine("virtface-s1").face(sys.argv[1])
+print([name for name, module in sys.modules.items() if module and name.startswith(("openvino_telemetry", "torch"))])
+"""
+    assert python(script, samples / "s1/1.png") == "[]"
+
+
+def test_importing_the_package_loads_nothing_heavy():
+    script = "import sys, virtface_models.errors; print({'numpy', 'PIL', 'pydantic'} & set(sys.modules))"
+    assert python(script) == "set()"
+
+
+def test_every_offered_name_is_there():
+    import virtface_models
+
+    assert all(getattr(virtface_models, name) for name in virtface_models.__all__)
+    assert not hasattr(virtface_models, "anything_else")
+
+
+def test_cuda_fails_clearly_and_never_falls_back(bundled, monkeypatch):
+    OnnxRuntimeNetwork(bundled.pack.graph())
+    onnxruntime = sys.modules["onnxruntime"]
+    if "CUDAExecutionProvider" in onnxruntime.get_available_providers():
+        pytest.skip("CUDA may work here")
+    with pytest.raises(Unavailable, match=r"no CUDA provider.*onnxruntime-gpu"):
+        FaceEngine("virtface-s1", device="cuda")
+    # As with the GPU package and no driver: the provider is listed, and the session starts without it.
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
+    with pytest.raises(Unavailable, match="--device cuda cannot run"):
+        FaceEngine("virtface-s1", device="cuda")
+
+
+def test_the_batched_path_of_a_gpu_gives_the_same_faces(sface, weights_dir, orl, monkeypatch):
+    """Everything of --device cuda but the provider itself."""
+    from virtface_models.bulk import each_result
+
+    monkeypatch.setattr(
+        "virtface_models.runtime.select.OnnxRuntimeNetwork", lambda graph, cuda: OnnxRuntimeNetwork(graph)
+    )
+    batched = engine_with(weights_dir, "sface", device="cuda", threads=4)
+    for image, face in each_result(batched.face, [orl(person) for person in range(1, 13)], threads=4):
+        assert face.embedding @ sface.face(image).embedding >= 0.998
+
+
+def test_without_any_detector_the_error_says_where_to_put_one(monkeypatch):
+    monkeypatch.setitem(sys.modules, "yuface", None)
+    with pytest.raises(Unavailable, match=r"face_detection_yunet_2023mar\.onnx.*VIRTFACE_WEIGHTS_DIR"):
+        FaceEngine("virtface-s1")
+
+
+@pytest.mark.parametrize("options", [{"device": "gpu"}, {"threads": 0}])
+def test_a_wrong_option_is_refused(options):
+    with pytest.raises(InvalidRequest):
+        FaceEngine("virtface-s1", **options)
