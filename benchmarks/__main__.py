@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.table import HEADER, Options, cpu_name
 from virtface_models.cpus import available_cpus
 
-PARTS = ("engine", "memory", "search", "service")
+PARTS = ("engine", "search", "service")
 CHECKS = ("precision", "robustness")
 
 

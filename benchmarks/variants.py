@@ -93,7 +93,7 @@ def id_card(image: Image.Image) -> Image.Image:
 
 
 def face_free_crops(per_picture: int, seed: int) -> Iterator[tuple[str, Image.Image]]:
-    """Random parts, from a quarter of the side to all of it, of scikit-image's pictures without a person (one is a cat)."""
+    """Random parts of scikit-image's pictures that show no person. One shows a cat."""
     random = np.random.default_rng(seed)
     for name in _FACE_FREE.split():
         picture = load((_PICTURES / name).read_bytes())

@@ -1,0 +1,112 @@
+"""From a file's bytes to one embedding: against the peers on one core, and on two cores against one."""
+
+import os
+import statistics
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from unittest import mock
+
+import numpy as np
+from PIL import Image
+
+from benchmarks import peers, variants
+from benchmarks.table import Options, Row, speed_row
+from virtface_models import FaceEngine
+from virtface_models.bulk import each_result
+from virtface_models.cpus import available_cpus
+from virtface_models.folders import photo_files
+from virtface_models.runtime.open_vino import cpu_has_bf16
+
+_SMALL = "250 px photo to embedding"
+
+
+def rows(options: Options) -> Iterator[Row]:
+    files = [path.read_bytes() for path in photo_files([options.photos])[: 12 if options.quick else 120]]
+    rounds = 1 if options.quick else 3
+    with _on_cores(1):
+        sface = FaceEngine("sface", threads=1)
+        yield from _small_photos(sface, files, rounds)
+        large = [_twelve_megapixels(file) for file in files[::12]]
+        seconds = _seconds_each({"ours": sface.face, "OpenCV": peers.opencv(640)}, large, rounds)
+        work = f"12 MP JPEG of {statistics.mean(map(len, large)) / 1e6:.1f} MB to embedding, sface"
+        yield speed_row(work, seconds["ours"], "OpenCV, detecting at 640 px", seconds["OpenCV"], 2)
+    if available_cpus() > 1:
+        yield _two_cores("sface", files, rounds)
+        yield _two_cores("virtface-s1", files * 2, rounds)
+
+
+def _small_photos(sface: FaceEngine, files: Sequence[bytes], rounds: int) -> Iterator[Row]:
+    pipelines = {
+        "sface": sface.face,
+        "bundled": FaceEngine("virtface-s1", threads=1).face,
+        "OpenCV": peers.opencv(160),
+        "OpenCV at 250": peers.opencv(250),
+    }
+    if find_spec("yuface"):
+        with mock.patch("virtface_models.engine.detector_file", return_value=None):
+            pipelines["yuface"] = FaceEngine("virtface-s1", threads=1).face
+    seconds = _seconds_each(pipelines, files, rounds)
+    ours, peer = seconds["sface"], ("OpenCV, detecting at 160 px", seconds["OpenCV"])
+    yield speed_row(f"{_SMALL}, sface ({sface.runtime})", ours, *peer, 2.2 if cpu_has_bf16() else 1.3)
+    yield speed_row("The same", ours, "OpenCV, detecting at 250 px as we do", seconds["OpenCV at 250"])
+    if dlib := peers.dlib():
+        seconds_of = _seconds_each({"ours": sface.face, "dlib": dlib}, files[::4], 1)
+        yield speed_row("The same, a quarter of the photos", seconds_of["ours"], "face_recognition", seconds_of["dlib"])
+    yield speed_row(f"{_SMALL}, virtface-s1 with the YuNet file", seconds["bundled"], *peer, 4)
+    if "yuface" in seconds:
+        yield speed_row(f"{_SMALL}, virtface-s1 with yuface", seconds["yuface"], *peer)
+
+
+def _seconds_each(pipelines: Mapping[str, peers.Pipeline], files: Sequence[bytes], rounds: int) -> dict[str, float]:
+    """CPU time for a photo: the mean over the photos, of the median round. Pipelines take turns, 20 photos each."""
+    totals = {name: [0.0] * rounds for name in pipelines}
+    for number in range(rounds):
+        for start in range(0, len(files), 20):
+            for name, pipeline in pipelines.items():
+                pipeline(files[start])  # back into the CPU's caches
+                started = time.process_time()
+                for file in files[start : start + 20]:
+                    pipeline(file)
+                totals[name][number] += time.process_time() - started
+    return {name: statistics.median(times) / len(files) for name, times in totals.items()}
+
+
+def _two_cores(model: str, files: Sequence[bytes], rounds: int) -> Row:
+    rates = []
+    for cores in (1, 2):
+        with _on_cores(cores):
+            engine = FaceEngine(model, threads=cores)
+            times = []
+            for _ in range(rounds + 1):
+                started = time.perf_counter()
+                list(each_result(engine.face, files, threads=cores))
+                times.append(time.perf_counter() - started)
+        rates.append(len(files) / statistics.median(times[1:]))
+    one, two = rates
+    work = f"Two cores against one, {model}"
+    return Row(
+        work, f"{two:.0f} photos/s", f"one core: {one:.0f} photos/s", f"{two / one:.2f}×", "1.7×", two / one >= 1.7
+    )
+
+
+def _twelve_megapixels(file: bytes) -> bytes:
+    """With a sensor's grain: without it the file would be a fifth of a camera's, and flatter reduced-scale decoding."""
+    grain = np.random.default_rng(0).normal(0, 4, (500, 500, 1)).astype(np.int16)
+    pixels = np.asarray(variants.enlarged(variants.load(file), (4000, 3000))) + np.tile(grain, (6, 8, 1))
+    return variants.save(Image.fromarray(pixels.clip(0, 255).astype(np.uint8)), quality=92)
+
+
+@contextmanager
+def _on_cores(count: int) -> Iterator[None]:
+    """Holds for this thread and for those that it starts, where the system can pin at all."""
+    if not hasattr(os, "sched_setaffinity"):
+        yield
+        return
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[:count])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)

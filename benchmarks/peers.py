@@ -1,0 +1,51 @@
+"""Other pipelines from a file's bytes to an embedding, each on one core and at its fastest."""
+
+import io
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Any
+
+import cv2
+import numpy as np
+
+from virtface_models.catalog import YUNET, load_pack
+
+Pipeline = Callable[[bytes], Any]
+
+
+def opencv_recognizer() -> Any:
+    """OpenCV 5 refuses the published SFace file, so it gets the same mended float32 graph as we do."""
+    cv2.setNumThreads(1)
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
+    graph = np.frombuffer(load_pack("sface").graph(), np.uint8)
+    return cv2.FaceRecognizerSF.create("onnx", graph, np.empty(0, np.uint8))
+
+
+def opencv(detect_at: int) -> Pipeline:
+    """Decodes in full, detects with the longer side at `detect_at` pixels, and embeds the largest face."""
+    recognizer = opencv_recognizer()
+    detector = cv2.FaceDetectorYN.create(str(YUNET.fetch()), "", (detect_at, detect_at), 0.7)
+
+    def embed(file: bytes) -> Any:
+        image = cv2.imdecode(np.frombuffer(file, np.uint8), cv2.IMREAD_COLOR)
+        scale = detect_at / max(image.shape)
+        small = image if scale == 1 else cv2.resize(image, None, fx=scale, fy=scale)
+        if detector.getInputSize() != small.shape[1::-1]:
+            detector.setInputSize(small.shape[1::-1])
+        faces = detector.detect(small)[1]
+        return recognizer.feature(recognizer.alignCrop(image, max(faces, key=lambda face: face[2]) / scale))
+
+    return embed
+
+
+def dlib() -> Pipeline | None:
+    """face_recognition, where it is installed: HOG detection without upsampling, and five landmarks."""
+    if not find_spec("face_recognition"):
+        return None
+    import face_recognition
+
+    def embed(file: bytes) -> Any:
+        image = face_recognition.load_image_file(io.BytesIO(file))
+        return face_recognition.face_encodings(image, face_recognition.face_locations(image, 0)[:1])
+
+    return embed

@@ -1,0 +1,107 @@
+"""Training at scale: what loading costs of a step, memory at ten times the data, and a head of a million classes."""
+
+import io
+import resource
+import shutil
+import statistics
+import struct
+import tempfile
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from benchmarks.table import Options, Row, milliseconds, speed_row
+from virtface_models.folders import labelled_photos
+from virtface_training.backbones import build_backbone
+from virtface_training.classifier import Classifier
+from virtface_training.data import open_faces
+from virtface_training.data.batches import Batches
+from virtface_training.data.split import Split
+from virtface_training.heads import build_head
+from virtface_training.learner import Learner
+from virtface_training.optimizers import class_optimizer
+from virtface_training.recipe_file import load_recipe
+from virtface_training.world import World
+
+CPU = World(torch.device("cpu"))
+PEOPLE = 200
+
+
+def rows(options: Options) -> Iterator[Row]:
+    torch.set_num_threads(1)
+    faces, classes = (1_000, 50_000) if options.quick else (10_000, 1_000_000)
+    with tempfile.TemporaryDirectory() as scratch:
+        results = []
+        for count in (faces, 10 * faces):
+            _write_records(Path(scratch) / "set", options.photos, count)
+            with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+                results.append(fresh.submit(_train, Path(scratch) / "set", 2 if options.quick else 8).result())
+            shutil.rmtree(Path(scratch) / "set")
+    (_, _, less), (loading, step, more) = results
+    work = "Training: loading a batch of 256"
+    share = loading / step
+    yield Row(work, milliseconds(loading), f"its step: {milliseconds(step)}", f"{share:.1%}", "< 10%", share < 0.1)
+    work, ratio = f"Training: peak memory, {10 * faces:,} faces", more / less
+    yield Row(work, f"{more:,.0f} MB", f"{faces:,} faces: {less:,.0f} MB", f"{ratio:.2f}×", "< 1.1×", ratio < 1.1)
+    work = f"Training: a step of a head of {classes:,} classes, a tenth sampled"
+    yield speed_row(work, _head_step(classes, 0.1), "all classes", _head_step(classes, 1.0))
+
+
+def _write_records(folder: Path, photos: Path, count: int) -> None:
+    """A RecordIO set that repeats a few photos: what they show changes neither time nor memory."""
+    images = []
+    for _, path in labelled_photos(photos)[:50]:
+        file = io.BytesIO()
+        Image.open(path).convert("RGB").resize((112, 112)).save(file, "JPEG")
+        images.append(file.getvalue())
+    folder.mkdir()
+    with (folder / "train.rec").open("wb") as records, (folder / "train.idx").open("w") as index:
+        for key in range(count):
+            record = struct.pack("<If16x", 0, key % PEOPLE) + images[key % len(images)]
+            index.write(f"{key}\t{records.tell()}\n")
+            records.write(struct.pack("<II", 0xCED7230A, len(record)) + record + bytes(-len(record) % 4))
+
+
+def _train(source: Path, steps: int) -> tuple[float, float, float]:
+    """Packs the set, loads every batch of an epoch and trains on the last. Gives CPU seconds, and the peak MB."""
+    torch.set_num_threads(1)
+    recipe = load_recipe("small", ["schedule.epochs=1", "schedule.first_source_epochs=0", "schedule.batch_size=256"])
+    split = Split([open_faces(source, size=recipe.backbone.size, cache_dir=source.parent / "cache")], recipe.data)
+    batches = Batches(split, recipe.schedule, recipe.seed, CPU)
+    learner = Learner(recipe, build_backbone(recipe.backbone), split.classes, CPU)
+    started = time.process_time()
+    (batch,) = deque(batches.starting_at(0), maxlen=1)
+    loading = (time.process_time() - started) / batches.steps
+    step = _median_seconds(lambda: learner.step(batch, 0, 0.1), steps)
+    return loading, step, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def _head_step(classes: int, sample_rate: float) -> float:
+    """Loss, gradient and update of the `gpu` recipe's head, for 128 features of 128 dimensions."""
+    recipe, random = load_recipe("gpu"), np.random.default_rng(0)
+    classifier = Classifier(build_head(recipe.head), classes, 128, CPU, sharded=True, sample_rate=sample_rate)
+    optimizer = class_optimizer(classifier.vectors, recipe.optimizer, sampled=sample_rate < 1)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        classifier(torch.randn(128, 128, requires_grad=True), random.integers(classes, size=128), random).backward()
+        optimizer.step()
+
+    return _median_seconds(step, 3)
+
+
+def _median_seconds(work: Callable[[], object], rounds: int) -> float:
+    work()
+    seconds = []
+    for _ in range(rounds):
+        started = time.process_time()
+        work()
+        seconds.append(time.process_time() - started)
+    return statistics.median(seconds)
