@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -33,6 +34,10 @@ class Server:
         """The log's whole lines, parsed."""
         return [json.loads(line) for line in self.log().split("\n")[:-1] if line.startswith("{")]
 
+    def memory_mib(self, kind="VmRSS"):
+        """Resident memory now, or with `VmHWM` at its peak. Linux only."""
+        return int(re.search(rf"{kind}:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) / 1024
+
 
 def wait_until(condition, *, seconds=120, every=0.05):
     """Poll until `condition()` gives something true, and return that."""
@@ -55,7 +60,7 @@ def live_server(data_dir, *flags, env=None, launcher=()):
         server = Server(process, folder)
         try:
             server.url = wait_until(lambda: _address(server))
-            with httpx.Client(base_url=server.url, timeout=60, trust_env=False, verify=False) as http:
+            with httpx.Client(base_url=server.url, timeout=60, trust_env=False) as http:
                 wait_until(lambda: http.get("/readyz").status_code == 200)
             yield server
         finally:

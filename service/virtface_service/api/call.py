@@ -3,18 +3,19 @@
 import time
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeAlias
+from urllib.parse import parse_qsl
 
 from fastapi import Request, Response
-from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from pydantic_core import to_json
 
+from virtface_models.errors import InvalidRequest
 from virtface_service.api.access import Caller
 from virtface_service.api.body import Body
 from virtface_service.api.decisions import check_embeddings, check_options
 from virtface_service.api.documents import parse_changes
-from virtface_service.api.problems import invalid
+from virtface_service.api.problems import validated
 from virtface_service.api.service import Service
 from virtface_service.api.uploads import Form, Received, Upload
 from virtface_service.logs import current_trace
@@ -41,13 +42,14 @@ class Call(Request):
         self.caller = caller
         self.engine = service.engine
         self.galleries = service.deployment.galleries
+        self._content_type = request.headers.get("content-type", "")
         self.incoming = Body(request, service.buffer, service.settings.timeout)
 
     async def on_photos(self, form: Form, work: Callable[[list[Upload]], Answer], status: int = 200) -> Response:
         self.service.photos.check_room()  # before the upload, which would be wasted
         received = Received(form, self.service.settings)
         started = time.perf_counter()
-        await received.fill(self.incoming, self.headers.get("content-type", ""))
+        await received.fill(self.incoming, self._content_type)
         queued = time.perf_counter()
         self.service.metrics.on_stage("upload", queued - started)
 
@@ -68,13 +70,18 @@ class Call(Request):
 
 
 class GuardedRoute(APIRoute):
-    """Enforces the scope that the route documents as `x-scope`. A route that declares none cannot be built."""
+    """Enforces the scope that the route documents as `x-scope`. A route that declares none cannot be built.
+
+    Its endpoint takes a `Call`, its path parameters and at most one model of options. They are handed over here,
+    because FastAPI's general way of doing so takes a quarter of the event loop's time.
+    """
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
         scope = (self.openapi_extra or {})["x-scope"]
         if scope is None:
-            return handle
+            return super().get_route_handler()
+        in_path = {field.name: field.alias for field in self.dependant.path_params}
+        in_query: dict[str, Any] = {field.name: field.field_info.annotation for field in self.dependant.query_params}
 
         async def guarded(request: Request) -> Response:
             service: Service = request.app.state.service
@@ -82,19 +89,17 @@ class GuardedRoute(APIRoute):
             if trace := current_trace.get():
                 trace.key_id = caller.key_id
             caller.require(scope, request.path_params.get("gallery"))
+            query = dict(parse_qsl(request.scope["query_string"].decode(errors="replace"), keep_blank_values=True))
+            check_options(caller, query)
+            if query and not in_query and request.method != "GET":
+                raise InvalidRequest("This route takes no query parameters. What it changes goes in a JSON body.")
+            arguments = {name: request.path_params[alias] for name, alias in in_path.items()}
+            arguments |= {name: validated(shape, query, "query") for name, shape in in_query.items()}
             call = Call(request, service, caller)
-            check_options(caller, call.query_params)
             try:
-                return await handle(call)
-            except RequestValidationError as error:
-                raise self._invalid(error) from None
+                response: Response = await self.endpoint(call, **arguments)
             finally:
                 call.incoming.release()
+            return response
 
         return guarded
-
-    def _invalid(self, error: RequestValidationError) -> Exception:
-        fault = error.errors()[0]
-        where, *location = fault["loc"]
-        known = [name for options in self.dependant.query_params for name in options.field_info.annotation.model_fields]
-        return invalid([{**fault, "loc": location}], known=known, where=where)

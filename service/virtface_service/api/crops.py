@@ -1,4 +1,4 @@
-"""`?crops=true`: the aligned crop beside each face, for a page to show."""
+"""`?crops=true`: the aligned crop beside each face, lossless so that it can come back with `?aligned=true`."""
 
 import base64
 import io
@@ -14,5 +14,5 @@ def add_crops(bodies: Iterable[dict[str, Any]], faces: Iterable[Face | None]) ->
     for body, face in zip(bodies, faces, strict=True):
         if face is not None:
             file = io.BytesIO()
-            Image.fromarray(face.crop).save(file, "JPEG", quality=90)
-            body["crop"] = f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
+            Image.fromarray(face.crop).save(file, "PNG", compress_level=1)
+            body["crop"] = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"

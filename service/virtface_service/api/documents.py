@@ -3,11 +3,11 @@
 import codecs
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from pydantic_core import from_json
 
 from virtface_models.errors import InvalidRequest, TooLarge
-from virtface_service.api.problems import invalid
+from virtface_service.api.problems import validated
 
 
 def is_json(start: bytes) -> bool:
@@ -30,8 +30,5 @@ def parse_object(text: bytes, *, most_values: int) -> dict[str, Any]:
 def parse_changes(text: bytes, shape: type[BaseModel]) -> dict[str, Any]:
     """The fields that the body sets, checked against `shape`. An empty body sets none."""
     document = parse_object(text, most_values=100_000) if text.strip() else {}
-    try:
-        shape.model_validate(document, strict=True)
-    except ValidationError as error:
-        raise invalid(error.errors(), known=list(shape.model_fields), where="body") from None
+    validated(shape, document, "body")
     return document

@@ -1,13 +1,15 @@
 """Every error as RFC 9457 `application/problem+json`, with a stable `code`."""
 
-from collections.abc import Mapping, Sequence
 from http import HTTPStatus
-from typing import Any
+from typing import Any, Literal, TypeVar
 
+from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 from starlette.responses import Response
 
 from virtface_models.errors import InvalidRequest, VirtfaceError
+
+Shape = TypeVar("Shape", bound=BaseModel)
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -73,13 +75,13 @@ def problem(error: VirtfaceError) -> Response:
     return Response(to_json(body), body["status"], _HEADERS.get(body["status"]), MEDIA_TYPE)
 
 
-def invalid(faults: Sequence[Mapping[str, Any]], *, known: Sequence[str], where: str) -> InvalidRequest:
-    """Pydantic's first fault as a sentence. It never quotes the value, which may be a whole image."""
-    fault = faults[0]
-    reason = fault["msg"].removeprefix("Value error, ")
-    if not fault["loc"]:
-        return InvalidRequest(f"The {where} is wrong. {reason}.")
+def validated(shape: type[Shape], fields: dict[str, Any], where: Literal["query", "body"]) -> Shape:
+    """Raises pydantic's first fault as a sentence, without the value. A query holds only text, so it is not strict."""
+    try:
+        return shape.model_validate(fields, strict=where == "body")
+    except ValidationError as error:
+        fault = error.errors()[0]
     name = str(fault["loc"][0])[:64]
     if fault["type"] == "extra_forbidden":
-        return InvalidRequest(f"The {where} takes no `{name}` here. It takes: {', '.join(known)}.", field=name)
-    return InvalidRequest(f"`{name}` in the {where} is wrong. {reason}.", field=name)
+        raise InvalidRequest(f"The {where} takes no `{name}`. It takes: {', '.join(shape.model_fields)}.", field=name)
+    raise InvalidRequest(f"`{name}` in the {where} is wrong. {fault['msg']}.", field=name)

@@ -53,6 +53,7 @@ def run_server(settings: Settings, announce: Callable[[Started], None]) -> None:
         announce(Started(url, pack.name, service.access.make_first_key()))
         _log.info("listening", extra={"fields": {"url": url, "model": pack.id}})
         gc.freeze()  # what start-up built lives for ever; full collections need not walk it
+        gc.enable()
         uvicorn.Server(config).run([listener])
 
 

@@ -1,10 +1,9 @@
 """The `virtface` command. A command imports what it needs when it runs, so that `--help` answers at once."""
 
-import importlib
-
 import typer
 
 from virtface_models.terminal import run_command
+from virtface_service.cli import galleries, keys, maintenance, measure, models, photos, serve, training
 
 app = typer.Typer(
     help="Verify and identify faces, and train the model that does it.",
@@ -14,12 +13,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for _name in ("serve", "photos", "galleries", "maintenance", "keys", "models", "measure", "training"):
-    try:
-        app.add_typer(importlib.import_module(f"{__name__}.{_name}").commands)
-    except ModuleNotFoundError as _error:
-        if _error.name != f"{__name__}.{_name}":
-            raise
+for _part in (serve, photos, galleries, maintenance, keys, models, measure, training):
+    app.add_typer(_part.commands)
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """`virtface serve`."""
 
+import gc
 from typing import Annotated, Any
 
 import typer
@@ -47,6 +48,7 @@ def serve(
 
     Example: virtface serve --port 8080 --model sface
     """
+    gc.disable()  # until the server listens: collecting during the imports takes a fifth of the start
     from virtface_service.api.server import Started, run_server
     from virtface_service.settings import Settings, read_settings
 

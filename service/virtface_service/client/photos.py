@@ -42,7 +42,9 @@ def _bytes_of(photo: object, field: str) -> bytes:
             return Path(photo).read_bytes()
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
-            raise InvalidRequest(f"Cannot read {str(photo)[:200]}: {cause}. Give a photo's path.", field=field) from error
+            raise InvalidRequest(
+                f"Cannot read {str(photo)[:200]}: {cause}. Give a photo's path.", field=field
+            ) from error
     if isinstance(photo, np.ndarray):
         if photo.dtype != np.uint8 or photo.ndim < 2 or photo.shape[2:] not in ((), (3,), (4,)) or not photo.size:
             found = f"{photo.shape} of {photo.dtype}"

@@ -66,9 +66,13 @@ class Galleries:
 
     def delete(self, gallery: str) -> None:
         """The gallery vanishes at once. Its rows are then erased in batches, between which others may write."""
-        with self._database.writing() as connection:
-            row = find_gallery(connection, gallery, lock=True)
-            gallery_rows.change(connection, row, name=None)
+        try:
+            with self._database.writing() as connection:
+                row = find_gallery(connection, gallery, lock=True)
+                gallery_rows.change(connection, row, name=None)
+        except NotFound:
+            self.finish_erasures()  # This may be the retry of a deletion that failed halfway.
+            raise
         audit("gallery_deleted", row, people=row.people, faces=row.faces)
         self._indexes.drop_deleted()
         self.finish_erasures()

@@ -9,6 +9,7 @@ from virtface_models.decide import decide, decide_search
 from virtface_models.engine import Embedding, FaceChoice, Verification
 from virtface_models.errors import NotFound
 from virtface_models.faces import Face
+from virtface_models.verification import compare
 from virtface_service.galleries.finding import find_gallery, find_person, still_same
 from virtface_service.galleries.indexes import Indexes, similarity
 from virtface_service.galleries.results import Candidate, Identification, IdentifiedFace
@@ -53,7 +54,7 @@ class Matcher:
         if not scores:
             raise NotFound("The person has no enrolled face to compare with. Enrol a photo of them first.")
         decision = decide(pack, fmr=gallery.fmr if fmr is None else fmr, threshold=threshold, faces=len(scores))
-        return Verification(max(scores) >= decision.threshold, max(scores), found, None, (), decision)
+        return compare(max(scores), decision, found, None)
 
     def identify(
         self,

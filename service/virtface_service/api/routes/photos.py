@@ -50,7 +50,7 @@ async def embed(call: Call, options: Annotated[EmbedOptions, Query()]) -> Respon
     """Every face of each image, with its embedding. One unreadable image of several gets its own `error`."""
 
     def work(uploads: list[Upload]) -> Answer:
-        results = []
+        results: list[dict[str, Any]] = []
         for upload in uploads:
             try:
                 results.append({"faces": _embedded(call.engine, upload, options), "error": None})
@@ -58,6 +58,8 @@ async def embed(call: Call, options: Annotated[EmbedOptions, Query()]) -> Respon
                 if len(uploads) == 1:
                     raise
                 results.append({"faces": [], "error": problem_body(error)})
+            if options.crops and sum(len(result["faces"]) for result in results) > call.engine.limits.faces:
+                raise TooLarge(f"One answer holds at most {call.engine.limits.faces} crops. Send fewer images at once.")
         return {"model": call.engine.pack.id, "results": results}
 
     return await call.on_photos(_IMAGES, work)

@@ -1,3 +1,5 @@
+document.documentElement.classList.toggle("dark-mode", matchMedia("(prefers-color-scheme: dark)").matches);
+
 SwaggerUIBundle({
   dom_id: "#reference",
   url: new URL("openapi.json", location.href).href,

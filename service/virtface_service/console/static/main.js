@@ -6,7 +6,7 @@ import { curlLog } from "./parts/curl-log.js";
 import { askForKey } from "./parts/dialogs.js";
 import { busy, caution, empty } from "./parts/states.js";
 import { galleriesView } from "./views/galleries.js";
-import { galleryView } from "./views/gallery.js";
+import { galleryViews } from "./views/gallery.js";
 import { IdentifyView } from "./views/identify.js";
 import { modelView } from "./views/model.js";
 import { VerifyView } from "./views/verify.js";
@@ -45,10 +45,11 @@ async function start() {
   // These two are kept, so that their photos are still there after a look at another view.
   const verify = new VerifyView(api, model);
   const identify = new IdentifyView(api);
+  const openGallery = galleryViews(api);
   const views = {
     verify: () => verify.element,
     identify: (gallery) => identify.open(gallery),
-    galleries: (gallery) => (gallery ? galleryView(api, gallery) : galleriesView(api)),
+    galleries: (gallery) => (gallery ? openGallery(gallery) : galleriesView(api)),
     model: () => modelView(api),
   };
   addEventListener("hashchange", () => {

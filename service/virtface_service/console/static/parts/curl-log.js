@@ -3,7 +3,8 @@ import { h, show } from "../dom.js";
 const KEPT = 3;
 
 export function commandLine(line, title) {
-  const code = h("code", { tabindex: 0 }, line);
+  // A box for each word, so that a line never breaks between the dashes of a flag.
+  const code = h("code", null, line.split(/( )/).map((word) => (word === " " ? word : h("span", null, word))));
   const onclick = async () => {
     // Over plain HTTP there is no clipboard to write to, so the line is selected instead.
     const copied = await navigator.clipboard?.writeText(line).then(() => true, () => false);

@@ -68,11 +68,11 @@ export class PhotoSlot {
     const down = (y) => `${(100 * y) / this.#size.height}%`;
     const drawn = marks.map(({ box, landmarks = [], label, kind }) => [
       h(
-        `div.box.${kind}`,
+        `div.box.${kind}${box.y + box.height > 0.92 * this.#size.height ? ".low" : ""}`,
         { style: { left: across(box.x), top: down(box.y), width: across(box.width), height: down(box.height) } },
         label && h("span", null, label),
       ),
-      landmarks.map(([x, y]) => h("div.landmark", { style: { left: across(x), top: down(y) } })),
+      landmarks.map(([x, y]) => h("div.landmark", { style: { left: across(x), top: down(y), width: across(box.width / 25) } })),
     ]);
     show(this.#boxes, drawn);
   }

@@ -51,7 +51,7 @@ class Run {
     const enrolment = await this.api.call("POST", path, { action: "Enrol", files: { image: file }, query: { force } });
     const [face] = enrolment.faces;
     this.counts[face.created ? "enrolled" : "already there"]++;
-    if (face.created && enrolment.warnings.length) this.#remark(file, h("span.tag", null, "Enrolled"), enrolment.warnings.map(withoutField).join(" "));
+    if (face.created && enrolment.warnings.length) this.#remark(file, h("span.tag.warn", null, "Enrolled"), enrolment.warnings.map(withoutField).join(" "));
   }
 
   #skip(job, error) {
@@ -64,7 +64,7 @@ class Run {
       this.onEnrolled();
     };
     const anyway = error.code === "poor_quality" && h("button.quiet", { onclick }, "Enrol anyway");
-    const row = this.#remark(job.file, h("span.tag.warn", null, "Skipped"), error.message, anyway);
+    const row = this.#remark(job.file, h("span.tag.bad", null, "Skipped"), error.message, anyway);
   }
 
   #remark(file, tag, reason, button) {

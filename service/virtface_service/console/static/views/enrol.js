@@ -8,6 +8,8 @@ import { icon } from "../parts/icons.js";
 import { attempt } from "../parts/states.js";
 import { enrolAll } from "./enrol-progress.js";
 
+export const isEnrolling = (view) => view.querySelector(".enrol fieldset:disabled") !== null;
+
 export function enrolPanel(api, gallery, onEnrolled) {
   const progress = h("div.stack.progress");
   const person = h("input", { required: true, placeholder: "A name or any id of yours", autocomplete: "off" });

@@ -2,7 +2,7 @@ import { h, name, show } from "../dom.js";
 import { confirmDeletion } from "../parts/dialogs.js";
 import { heading, load } from "../parts/states.js";
 import { count, percent, score } from "../words.js";
-import { enrolPanel } from "./enrol.js";
+import { enrolPanel, isEnrolling } from "./enrol.js";
 import { linkTo, sizeOf } from "./galleries.js";
 import { peopleList } from "./people.js";
 
@@ -39,8 +39,16 @@ async function build(api, title) {
   ];
 }
 
-export function galleryView(api, title) {
-  const body = h("div.stack");
-  load(body, () => build(api, title));
-  return h("div.stack.tight", null, h("a.back", { href: "#galleries" }, "← All galleries"), body);
+/** Returns the function that opens a gallery. One that is still enrolling comes back as it was left. */
+export function galleryViews(api) {
+  const views = new Map();
+  return (title) => {
+    for (const [each, view] of views) if (!isEnrolling(view)) views.delete(each);
+    if (!views.has(title)) {
+      const body = h("div.stack");
+      load(body, () => build(api, title));
+      views.set(title, h("div.stack.tight", null, h("a.back", { href: "#galleries" }, "← All galleries"), body));
+    }
+    return views.get(title);
+  };
 }

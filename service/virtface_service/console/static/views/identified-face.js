@@ -33,7 +33,7 @@ function enrolForm(api, gallery, face, onEnrolled, problem) {
     const request = { action: "Enrol", files: { image: fileOfCrop(face.crop) }, query: { aligned: true } };
     await onEnrolled(await api.call("POST", path, request));
   };
-  return form("form.inline", () => attempt(problem, enrol), id, h("button", null, id ? "Enrol" : "Enrol this face too"));
+  return form("form.inline", () => attempt(problem, enrol), id, h("button", null, id ? "Enrol" : "Enrol too"));
 }
 
 export function faceCard(api, gallery, face, { position, threshold, onEnrolled }) {

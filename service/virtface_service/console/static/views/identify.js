@@ -7,13 +7,13 @@ import { count, oneIn, score } from "../words.js";
 import { faceCard, labelOf } from "./identified-face.js";
 
 function markOf(face, n) {
-  const label = `${n + 1} ${face.match ? labelOf(face.match) : "Unknown"}`;
+  const label = `${n + 1} · ${face.match ? labelOf(face.match) : "Unknown"}`;
   return { box: face.box, label, kind: face.match ? "same" : "other" };
 }
 
 function summary({ faces, threshold, extrapolated }, gallery) {
   const named = faces.filter((face) => face.match).length;
-  const risk = gallery.threshold != null && `, set so that about ${oneIn(gallery.fpir)} strangers is named by mistake`;
+  const risk = gallery.threshold != null && `, set to name ${oneIn(gallery.fpir)} strangers by mistake`;
   return h(
     "div",
     { role: "status" },
@@ -89,6 +89,7 @@ export class IdentifyView {
     const request = { action: "Identify", files: { image: this.slot.file }, query, crops: true, signal };
     const result = await this.api.call("POST", ["galleries", gallery.name, "identify"], request);
     if (!result.faces.length) return empty("face", "No face was found", "Try a photo in which the faces are larger.");
+    result.faces.sort((a, b) => a.box.x - b.box.x);
     this.slot.mark(result.faces.map(markOf));
     const cards = result.faces.map((face, n) => {
       const onEnrolled = async (enrolment) => {

@@ -63,7 +63,7 @@ export class VerifyView {
       "div.stack",
       null,
       heading("Verify", "Do two photos show the same person? Neither photo is stored."),
-      h("div.split", null, this.slots.map((slot) => slot.element)),
+      h("div.split.photos", null, this.slots.map((slot) => slot.element)),
       h("section.card.result", { "aria-label": "Result" }, this.#verdict, h("div.stack", null, this.#chart, api.may("read") && this.strictness.element)),
     );
     acceptPastes(this.element, (files) => (this.slots.find((slot) => slot.isEmpty) ?? this.slots[1]).take(files));

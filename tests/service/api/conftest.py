@@ -1,0 +1,125 @@
+"""One keyless server for the tests that only send requests, and the pictures that they send."""
+
+import io
+import json
+import re
+import uuid
+from contextlib import contextmanager
+
+import httpx
+import pytest
+from PIL import Image
+
+from tests.service.live import live_server
+
+MODEL = "/tmp/HTTP/sface"
+PERSON = "/v1/galleries/{gallery}/people/{person}"
+NEEDS = {
+    ("POST", "/v1/verify"): "match",
+    ("POST", "/v1/preview"): "match",
+    ("GET", "/v1/model"): "match",
+    ("POST", "/v1/galleries/{gallery}/identify"): "match",
+    ("POST", f"{PERSON}/verify"): "match",
+    ("POST", "/v1/embeddings"): "read",
+    ("GET", "/metrics"): "read",
+    ("GET", "/v1/galleries"): "read",
+    ("GET", "/v1/galleries/{gallery}"): "read",
+    ("GET", "/v1/galleries/{gallery}/people"): "read",
+    ("GET", PERSON): "read",
+    ("GET", f"{PERSON}/faces/{{id}}/image"): "read",
+    ("PUT", "/v1/galleries/{gallery}"): "write",
+    ("POST", f"{PERSON}/faces"): "write",
+    ("PATCH", PERSON): "write",
+    ("DELETE", PERSON): "write",
+    ("DELETE", f"{PERSON}/faces/{{id}}"): "write",
+    ("DELETE", "/v1/galleries/{gallery}"): "admin",
+}
+"""Every route that takes a key, with the least scope that may use it."""
+
+
+@contextmanager
+def serving(data_dir, *flags, **options):
+    with (
+        live_server(data_dir, "--model", MODEL, *flags, **options) as server,
+        httpx.Client(base_url=server.url, timeout=120) as server.http,
+    ):
+        server.data_dir = data_dir
+        yield server
+
+
+def refused(response, status, code):
+    """Checks that the answer is this problem, and returns it."""
+    assert (response.status_code, response.headers["content-type"]) == (status, "application/problem+json"), (
+        response.text
+    )
+    body = response.json()
+    assert (body["status"], body["code"]) == (status, code)
+    assert body["title"]
+    assert body["detail"]
+    return body
+
+
+def conforms(schema, body):
+    """Stricter than OpenAPI, which lets an answer hold fields that nobody documented."""
+    schema.model_validate_json(json.dumps(body), strict=True, extra="forbid")
+    return body
+
+
+def gauge(server, name):
+    metrics = httpx.get(f"{server.url}/metrics", timeout=120).text
+    return float(re.search(rf"^{re.escape(name)} (.+)$", metrics, re.MULTILINE)[1])
+
+
+def png(image):
+    file = io.BytesIO()
+    image.save(file, "PNG")
+    return file.getvalue()
+
+
+@pytest.fixture(scope="package")
+def server(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("data")) as server:
+        yield server
+    assert not [event for event in server.events() if event["level"] == "error"]
+
+
+@pytest.fixture
+def http(server):
+    return server.http
+
+
+@pytest.fixture
+def gallery(http):
+    """The path of a new, empty gallery."""
+    path = f"/v1/galleries/{uuid.uuid4().hex}"
+    assert http.put(path).status_code == 201
+    return path
+
+
+@pytest.fixture(scope="session")
+def ada(samples):
+    return (samples / "s5/1.png").read_bytes()
+
+
+@pytest.fixture(scope="session")
+def ada_again(samples):
+    return (samples / "s5/3.png").read_bytes()
+
+
+@pytest.fixture(scope="session")
+def bob(samples):
+    return (samples / "s14/1.png").read_bytes()
+
+
+@pytest.fixture(scope="session")
+def blank():
+    return png(Image.new("L", (160, 160), 128))
+
+
+@pytest.fixture(scope="session")
+def couple(ada, bob):
+    """Two faces of one size, side by side."""
+    canvas = Image.new("L", (300, 160), 60)
+    for left, face in ((30, ada), (178, bob)):
+        canvas.paste(Image.open(io.BytesIO(face)), (left, 24))
+    return png(canvas)

@@ -1,0 +1,174 @@
+import base64
+import json
+import re
+
+import pytest
+from fastapi.routing import APIRoute
+
+from tests.service.api.conftest import MODEL, NEEDS, conforms, refused, serving
+from tests.service.api.wire import exchange, head
+from virtface_service.api import create_app, schemas
+from virtface_service.deployment import Deployment
+from virtface_service.keys import SCOPES
+from virtface_service.settings import Settings
+
+PUBLIC = {"/", "/docs", "/openapi.json", "/assets", "/assets/swagger", "/healthz", "/readyz"}
+# It binds to loopback, but the service trusts only `localhost` and whole IP addresses, so it counts as exposed.
+SEEMS_EXPOSED = "127.1"
+
+
+def bearer(secret):
+    return {"authorization": f"Bearer {secret}"}
+
+
+@pytest.fixture(scope="module")
+def keyed(tmp_path_factory, ada):
+    data_dir = tmp_path_factory.mktemp("keyed")
+    with serving(data_dir, env={"VIRTFACE_API_KEY": "given-key"}) as server, Deployment(data_dir=data_dir) as beside:
+        server.keys = beside.keys
+        server.key = lambda scope, gallery=None: bearer(beside.keys.create(name="k", scope=scope, gallery=gallery)[1])
+        for name in ("staff", "guests"):
+            server.http.put(f"/v1/galleries/{name}", headers=bearer("given-key"))
+            server.http.post(f"/v1/galleries/{name}/people/ada/faces", content=ada, headers=bearer("given-key"))
+        yield server
+
+
+def test_every_route_of_the_app_is_public_on_purpose_or_walked(tmp_path):
+    app = create_app(Settings(data_dir=tmp_path, model=MODEL))
+    app.state.service.close()
+    guarded = [route for route in app.routes if route.path not in PUBLIC]
+    assert all(isinstance(route, APIRoute) for route in guarded)
+    assert {(method, route.path) for route in guarded for method in route.methods} == set(NEEDS)
+
+
+@pytest.mark.parametrize(("method", "template"), NEEDS)
+def test_a_route_needs_a_live_key_of_its_scope(keyed, method, template):
+    def send(headers):
+        return keyed.http.request(method, template.format(gallery="walk", person="p", id="0"), headers=headers)
+
+    assert send({}).headers["www-authenticate"] == "Bearer"
+    key, secret = keyed.keys.create(name="short-lived", scope="admin")
+    assert send(bearer(secret)).status_code not in (401, 403)
+    for wrong in ({}, bearer(secret[:-1] + "x"), {"x-api-key": b"\xff"}, {"authorization": f"Basic {secret}"}):
+        refused(send(wrong), 401, "unauthorized")
+    keyed.keys.revoke(key.id)
+    refused(send(bearer(secret)), 401, "unauthorized")
+
+    least = SCOPES.index(NEEDS[method, template])
+    for scope in SCOPES[:least]:
+        refused(send(keyed.key(scope)), 403, "forbidden")
+    for scope in SCOPES[least:]:
+        assert send(keyed.key(scope)).status_code not in (401, 403)
+    if "{gallery}" in template:
+        refused(send(keyed.key("admin", "staff")), 403, "forbidden")
+        assert send(keyed.key("admin", "walk")).status_code not in (401, 403)
+
+
+@pytest.mark.parametrize("path", ["/", "/docs", "/openapi.json", "/healthz", "/readyz"])
+def test_pages_and_probes_need_no_key(keyed, path):
+    assert keyed.http.get(path).status_code == 200
+
+
+def test_either_header_carries_the_key_from_any_host(keyed):
+    for headers in ({"x-api-key": "given-key"}, {"authorization": "bearer  given-key", "host": "faces.example"}):
+        assert keyed.http.get("/v1/model", headers=headers).json()["auth"]["required"]
+
+
+def test_a_stranger_is_refused_before_the_body_is_sent(keyed):
+    request = head("POST", "/v1/verify", content_length=10**6, expect="100-continue")
+    refused(exchange(keyed, request), 401, "unauthorized")
+
+
+def test_a_bound_key_sees_no_other_gallery(keyed):
+    key = keyed.key("admin", "staff")
+    assert [item["name"] for item in keyed.http.get("/v1/galleries", headers=key).json()["items"]] == ["staff"]
+    answers = [keyed.http.get(f"/v1/galleries/{name}", headers=key) for name in ("guests", "absent")]
+    assert refused(answers[0], 403, "forbidden") == refused(answers[1], 403, "forbidden")
+    refused(keyed.http.get("/metrics", headers=key), 403, "forbidden")
+
+
+def test_a_match_key_gets_decisions_and_no_score(keyed, ada, ada_again, bob):
+    key = keyed.key("match", "staff")
+    for photo, is_ada in ((ada_again, True), (bob, False)):
+        found = keyed.http.post("/v1/galleries/staff/identify", content=photo, headers=key)
+        claim = keyed.http.post("/v1/galleries/staff/people/ada/verify", content=photo, headers=key)
+        pair = keyed.http.post("/v1/verify", files={"image_a": ada, "image_b": photo}, headers=key)
+        (face,) = conforms(schemas.Identification, found.json())["faces"]
+        assert face["match"] == ({"person": "ada"} if is_ada else None)
+        assert conforms(schemas.Verification, claim.json())["match"] == pair.json()["match"] == is_ada
+        assert claim.json()["face_b"] is None
+        assert not re.search("similarity|candidates|embedding", found.text + claim.text + pair.text)
+
+
+def test_a_match_key_cannot_probe_with_thresholds_or_embeddings(keyed, ada):
+    key = keyed.key("match")
+    model = keyed.http.get("/v1/model", headers=key).json()
+    vector = [1] * model["dimension"]
+    bodies = {
+        "/v1/verify": {"embedding_a": vector, "image_b": base64.b64encode(ada).decode()},
+        "/v1/galleries/staff/identify": {"embedding": vector},
+        "/v1/galleries/staff/people/ada/verify": {"embedding": vector},
+    }
+    for route, body in bodies.items():
+        refused(keyed.http.post(route, json=body | {"model": model["id"]}, headers=key), 403, "forbidden")
+        for option in ("threshold=0", "fmr=0.5", "fpir=0.5", "top_k=9", "%74hreshold=0"):
+            refused(keyed.http.post(f"{route}?{option}", content=ada, headers=key), 403, "forbidden")
+
+
+@pytest.mark.parametrize(
+    ("headers", "allowed"),
+    [
+        ({"host": "localhost:8000", "origin": "http://localhost:8000", "sec-fetch-site": "same-origin"}, True),
+        ({"host": "[::1]:8000"}, True),
+        ({"host": "LOCALHOST."}, True),
+        ({"sec-fetch-site": "none"}, True),
+        ({"host": "rebound.example:8000", "origin": "http://rebound.example:8000"}, False),
+        ({"host": "localhost.rebound.example"}, False),
+        ({"host": "127.0.0.1.rebound.example"}, False),
+        ({"host": "intranet"}, False),
+        ({"host": "["}, False),
+        ({"origin": "https://elsewhere.example"}, False),
+        ({"host": "localhost:8000", "origin": "http://localhost:3000"}, False),
+        ({"origin": "null"}, False),
+        ({"sec-fetch-site": "cross-site"}, False),
+    ],
+)
+def test_without_keys_no_other_site_reaches_the_service(http, headers, allowed):
+    assert http.get("/v1/galleries", headers=headers).status_code == (200 if allowed else 403)
+
+
+def test_without_keys_every_route_checks_the_origin(http):
+    for method, template in NEEDS:
+        path = template.format(gallery="walk", person="p", id="0")
+        refused(http.request(method, path, headers={"origin": "https://elsewhere.example"}), 403, "forbidden")
+
+
+def test_the_first_key_closes_the_service_and_revoking_it_does_not_open_it(tmp_path):
+    with serving(tmp_path) as server, Deployment(data_dir=tmp_path) as beside:
+        assert server.http.get("/v1/galleries").status_code == 200
+        key, _ = beside.keys.create(name="only", scope="read")
+        refused(server.http.get("/v1/galleries"), 401, "unauthorized")
+        beside.keys.revoke(key.id)
+        refused(server.http.get("/v1/galleries"), 401, "unauthorized")
+    with serving(tmp_path) as server:
+        refused(server.http.get("/v1/galleries"), 401, "unauthorized")
+
+
+def test_beyond_loopback_a_key_is_made_and_shown_once(tmp_path):
+    with serving(tmp_path, "--host", SEEMS_EXPOSED, "--json") as server:
+        secret = json.loads(server.output())["api_key"]
+        refused(server.http.get("/v1/galleries"), 401, "unauthorized")
+        assert server.http.put("/v1/galleries/staff", headers=bearer(secret)).status_code == 201
+    assert secret not in server.log()
+    with serving(tmp_path, "--host", SEEMS_EXPOSED) as server:
+        assert "key" not in server.output()
+        assert server.http.delete("/v1/galleries/staff", headers=bearer(secret)).status_code == 204
+
+
+def test_no_auth_opens_it_and_still_checks_the_host(tmp_path):
+    with serving(tmp_path, "--host", SEEMS_EXPOSED, "--no-auth", "--allowed-hosts", "Faces.example") as server:
+        cases = [{}, {"host": "virtface:8000"}, {"host": "faces.example"}, {"origin": "https://faces.example"}]
+        statuses = [server.http.get("/v1/galleries", headers=h).status_code for h in [*cases, {"host": "else.example"}]]
+        assert statuses == [200, 200, 200, 200, 403]
+        assert "key" not in server.output()
+        assert any("--no-auth" in event["event"] for event in server.events())

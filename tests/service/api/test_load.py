@@ -1,0 +1,132 @@
+"""Under too much work, and when told to stop. VIRTFACE_TEST_OVERLOAD_SECONDS=60 runs the long form."""
+
+import asyncio
+import os
+import re
+import shutil
+import socket
+import sys
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+
+from tests.conftest import require
+from tests.service.api.conftest import gauge, refused, serving
+from tests.service.api.wire import answer, connect, exchange, head
+from tests.service.live import live_server, wait_until
+from virtface_models.errors import Overloaded
+from virtface_service.api.pools import Pool
+
+SECONDS = float(os.environ.get("VIRTFACE_TEST_OVERLOAD_SECONDS", "3"))
+
+
+def embedding_of(images):
+    request = httpx.Request("POST", "http://localhost", files=[("image", image) for image in images])
+    body = request.read()
+    return head("POST", "/v1/embeddings", content_type=request.headers["content-type"], content_length=len(body)) + body
+
+
+def test_ten_times_its_capacity_gets_only_right_answers_and_503s(tmp_path, ada, bob):
+    require(sys.platform == "linux", "reads memory from /proc")
+    # Many images in each, so that the sender can outrun the service tenfold on the same machine.
+    requests = [embedding_of([ada] * 16), embedding_of([bob] * 16)]
+    with serving(tmp_path, "--threads", 1, "--max-queue", 4) as server, ThreadPoolExecutor(64) as senders:
+        right = [exchange(server, request).json() for request in requests]
+        assert right[0] != right[1]
+        before = gauge(server, "process_cpu_seconds_total")
+        for request in requests * 2:
+            exchange(server, request)
+        capacity = 4 / (gauge(server, "process_cpu_seconds_total") - before)
+        memory = server.memory_mib()
+
+        def send(number):
+            response = exchange(server, requests[number % 2])
+            if response.status_code == 200:
+                assert response.json() == right[number % 2]
+            else:
+                refused(response, 503, "overloaded")
+                assert response.headers["retry-after"] == "1"
+            return response.status_code
+
+        sent, probes, started = [], [], time.monotonic()
+        for number in range(int(10 * capacity * SECONDS)):
+            time.sleep(max(0, started + number / (10 * capacity) - time.monotonic()))
+            sent.append(senders.submit(send, number))
+            if number % 100 == 0:
+                probes += [senders.submit(exchange, server, head("GET", path)) for path in ("/healthz", "/readyz")]
+        statuses = Counter(future.result() for future in sent)
+        growth = server.memory_mib("VmHWM") - memory
+        print(f"capacity {capacity:.0f}/s, {time.monotonic() - started:.0f} s, {statuses}, {growth:.0f} MiB more")
+
+        assert set(statuses) == {200, 503}
+        assert {probe.result().status_code for probe in probes} == {200}
+        assert growth < 64
+        assert gauge(server, "virtface_buffered_bytes") == gauge(server, 'virtface_queued_requests{pool="photos"}') == 0
+        assert [exchange(server, request).json() for request in requests] == right
+
+
+def test_work_that_waited_too_long_is_not_done():
+    async def scenario():
+        pool, gate, done = Pool("test", threads=1, queue=1, patience=0.5), threading.Event(), []
+        running = asyncio.create_task(pool.run(gate.wait))
+        waiting = asyncio.create_task(pool.run(lambda: done.append(1)))
+        await asyncio.sleep(0.6)
+        try:
+            with pytest.raises(Overloaded, match="Too many"):
+                await pool.run(lambda: done.append(2))
+        finally:
+            gate.set()
+        with pytest.raises(Overloaded, match="too long"):
+            await waiting
+        await running
+        await pool.run(lambda: done.append(3))
+        pool.close()
+        return done
+
+    assert asyncio.run(scenario()) == [3]
+
+
+def test_sigterm_finishes_the_requests_in_flight_and_takes_no_more(tmp_path, ada):
+    def is_refusing():
+        try:
+            connect(server).close()
+        except ConnectionError:
+            return True
+
+    with serving(tmp_path) as server, connect(server) as upload:
+        server.http.put("/v1/galleries/g")
+        upload.sendall(head("POST", "/v1/galleries/g/people/ada/faces", content_length=len(ada)) + ada[:1000])
+        wait_until(lambda: gauge(server, "virtface_buffered_bytes") == 1000)
+        server.process.terminate()
+        wait_until(is_refusing)
+        upload.sendall(ada[1000:])
+        assert answer(upload).status_code == 201
+        assert server.process.wait(120) == 0
+    assert "Traceback" not in server.log()
+
+
+def test_with_local_weights_it_connects_nowhere_and_writes_no_temporary_file(tmp_path, with_sface, ada):
+    require(shutil.which("strace"), "needs strace")
+    calls, data_dir = tmp_path / "calls", tmp_path / "data"
+    strace = ["strace", "-D", "-f", "--seccomp-bpf", "-qq", "-o", calls, "-e", "trace=connect,sendto,bind,openat"]
+    with socket.create_server(("127.0.0.1", 0)) as hub:
+        env = {"HF_HUB_OFFLINE": 0, "HF_ENDPOINT": f"http://127.0.0.1:{hub.getsockname()[1]}"}
+        with (
+            live_server(data_dir, launcher=strace, env=env | {"PYTHONDONTWRITEBYTECODE": 1}) as server,
+            httpx.Client(base_url=server.url, timeout=120) as http,
+        ):
+            assert http.get("/v1/model").json()["name"] == "sface"
+            http.put("/v1/galleries/g")
+            large = {"image": ada.ljust(8 << 20, b"\0")}
+            assert http.post("/v1/galleries/g/people/ada/faces", files=large).status_code == 201
+            assert http.post("/v1/galleries/g/identify", files=large).json()["faces"][0]["match"]
+    start, _, serving_calls = calls.read_text().partition(f"{data_dir}/packs")
+    assert re.search(r"bind\(.*AF_INET", start)
+    assert not re.findall(r"(?:connect|sendto)\(.*AF_INET.*", start + serving_calls)
+    written = re.findall(r'openat\(\w+, "(.*?)", \S*(?:O_WRONLY|O_RDWR)', serving_calls)
+    assert written
+    assert [path for path in written if not path.startswith(str(data_dir))] == []

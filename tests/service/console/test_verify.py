@@ -1,0 +1,118 @@
+import io
+import json
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pillow_heif
+import pytest
+from PIL import ExifTags, Image
+from playwright.sync_api import expect
+
+from tests.service.console.pictures import STRANGER, wall
+from tests.service.console.steps import add_photo, button, curl_line, hand_over, heading, region
+from virtface_models.calibration import Calibration
+
+
+@pytest.fixture
+def verify(page, server):
+    page.goto(server.url)
+    expect(heading(page, "Add two photos")).to_be_visible()
+
+
+def test_photos_arrive_by_drop_paste_and_camera(page, verify, samples):
+    hand_over(region(page, "Second photo"), "drop", STRANGER)
+    expect(heading(page, "Add one more photo")).to_be_visible()
+    hand_over(page.locator("body"), "paste", samples / "s1/1.png")
+    expect(heading(page, "Not a match")).to_be_visible()
+    expect(page.get_by_alt_text("The second face, aligned")).to_have_js_property("naturalWidth", 112)
+
+    button(region(page, "Second photo"), "Camera").click()
+    expect(button(page, "Take photo")).to_be_enabled()
+    track = page.locator("video").evaluate_handle("(video) => video.srcObject.getTracks()[0]")
+    page.keyboard.press("Enter")
+    expect(heading(page, "Same person")).to_be_visible()
+    assert track.evaluate("(track) => track.readyState") == "ended"
+
+
+def test_boxes_sit_on_the_face_of_a_turned_photo_and_of_a_heic_one(page, verify, client, tmp_path):
+    upright = Image.new("RGB", (1600, 900), "#567")
+    upright.paste(Image.open(STRANGER), (1050, 40))
+    upright.save(tmp_path / "upright.jpg")
+    turn = Image.Exif()
+    turn[ExifTags.Base.Orientation] = 6
+    upright.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "turned.jpg", exif=turn)
+    pillow_heif.from_pillow(upright).save(tmp_path / "phone.heic", enc_params={"preset": "ultrafast"})
+    box = client.faces(tmp_path / "upright.jpg")[0].box
+    face = upright.crop((box.x, box.y, box.x + box.width, box.y + box.height))
+
+    add_photo(page, "First photo", [tmp_path / "turned.jpg", tmp_path / "phone.heic"])
+    expect(heading(page, "Same person")).to_be_visible()
+    for slot in ("First photo", "Second photo"):
+        drawn = region(page, slot).locator(".box")
+        photo, found = region(page, slot).locator(".frame img").bounding_box(), drawn.bounding_box()
+        scale = upright.width / photo["width"]
+        left, top = scale * (found["x"] - photo["x"]), scale * (found["y"] - photo["y"])
+        seen = (left, top, scale * found["width"], scale * found["height"])
+        assert seen == pytest.approx((box.x, box.y, box.width, box.height), abs=0.08 * box.width)
+        pixels = [image.convert("L").resize((12, 12)) for image in (face, Image.open(io.BytesIO(drawn.screenshot())))]
+        assert np.corrcoef(*(np.ravel(image) for image in pixels))[0, 1] > 0.7
+
+
+def test_the_slider_shows_the_servers_thresholds_and_works_by_keyboard(page, verify, client, samples):
+    calibration = Calibration(**client.model().calibration)
+    slider = page.get_by_role("slider", name="False-match rate")
+    slider.press("Home")
+    for exponent in range(1, 8):
+        threshold = calibration.threshold_for(10.0**-exponent)
+        expect(page.locator(".marker.threshold")).to_have_text(f"Threshold {threshold:.3f}")
+        expect(slider).to_have_attribute("aria-valuetext", f"1 in {10**exponent:,}")
+        slider.press("ArrowRight")
+
+    pair = (samples / "s1/1.png", samples / "s1/3.png")
+    with page.expect_file_chooser() as chooser:
+        button(region(page, "First photo"), "Choose a photo").press("Enter")
+    chooser.value.set_files(pair)
+    expect(page.locator(".marker.pair")).to_have_text(f"This pair {client.verify(*pair).similarity:.3f}")
+    expect(button(region(page, "First photo"), "Replace")).to_be_focused()
+    slider.press("Home")
+    expect(page.locator(".verdict")).to_contain_text(f"the threshold of {calibration.threshold_for(0.1):.3f}")
+    assert "fmr=0.1" in curl_line(page, "Verify")
+
+
+def test_the_copied_curl_line_runs_whatever_the_files_are_called(page, verify, samples, tmp_path):
+    names = ('it\'s a "photo"; $(echo x), `b` \\.png', "-")
+    add_photo(page, "First photo", [shutil.copy(samples / "s1/1.png", tmp_path / name) for name in names])
+    expect(heading(page, "Same person")).to_be_visible()
+    button(page, "Copy").click()
+    expect(button(page, "Copied")).to_be_visible()
+    line = page.evaluate("navigator.clipboard.readText()")
+    done = subprocess.run(line, shell=True, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True)
+    assert json.loads(done.stdout)["match"] is True
+
+
+def test_a_failure_is_shown_beside_its_cause(page, verify, samples, tmp_path):
+    (tmp_path / "letter.jpg").write_text("Dear reader, this is no photo. " * 20)
+    add_photo(page, "First photo", tmp_path / "letter.jpg")
+    expect(region(page, "First photo").get_by_role("alert")).to_contain_text("JPEG, PNG")
+
+    add_photo(page, "First photo", [samples / "s1/1.png", wall(tmp_path / "wall.png")])
+    expect(region(page, "Second photo").get_by_role("alert")).to_have_text(re.compile("^No face"))
+    expect(region(page, "First photo").get_by_role("alert")).to_have_count(0)
+
+    page.route("**/v1/verify*", lambda route: route.abort(), times=1)
+    add_photo(page, "Second photo", samples / "s1/3.png")
+    button(page, "Try again").click()
+    expect(heading(page, "Same person")).to_be_visible()
+
+
+def test_a_verdict_never_outlives_its_photos(page, verify, samples):
+    add_photo(page, "First photo", [samples / "s1/1.png", samples / "s1/3.png"])
+    expect(heading(page, "Same person")).to_be_visible()
+    page.route("**/v1/verify*", lambda route: None)
+    add_photo(page, "Second photo", STRANGER)
+    expect(page.get_by_text("Comparing…")).to_be_visible()
+    expect(page.locator(".box, .marker.pair")).to_have_count(0)
+    button(region(page, "Second photo"), "Remove").click()
+    expect(heading(page, "Add one more photo")).to_be_visible()

@@ -1,0 +1,118 @@
+"""enroll, identify, reembed, backup, restore and keys, as typed."""
+
+import json
+import shutil
+import sys
+
+import pytest
+
+from tests.service.stored import embedding
+from virtface_models.engine import FaceEngine
+from virtface_service.cli import main
+
+
+@pytest.fixture
+def virtface(tmp_path, old_pack, monkeypatch, capsys):
+    """Runs a command and returns its exit status, output and notes."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("VIRTFACE_DATA_DIR", str(tmp_path / "data"))
+    monkeypatch.setenv("VIRTFACE_MODEL", str(old_pack.weights.parent))
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["virtface", *map(str, words)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def folder(samples, tmp_path):
+    for person, source in (("Zoe\u0308", "s1"), ("bob\x1b[2J", "s5")):
+        (tmp_path / "people" / person).mkdir(parents=True)
+        for name in ("1.png", "3.png"):
+            shutil.copy(samples / source / name, tmp_path / "people" / person / name)
+    return tmp_path / "people"
+
+
+def test_enroll_lists_what_it_skipped_and_is_safe_to_run_again(virtface, folder, monkeypatch):
+    zoe = folder / "Zoe\u0308"
+    (zoe / "notes.txt").write_text("not a photo")
+    (zoe / ".DS_Store").touch()
+    (zoe / "link.png").symlink_to("nowhere")
+    shutil.copy(zoe / "1.png", zoe / "copy.png")
+    shutil.copy(zoe / "1.png", folder / "loose.png")
+
+    status, output, _ = virtface("enroll", "staff", "people", "--json")
+    report = json.loads(output)
+    assert (status, report["enrolled"], report["already_there"], report["gallery"]["people"]) == (0, 4, 1, 2)
+    assert {entry["path"].rpartition("/")[2]: entry["code"] for entry in report["skipped"]} == {
+        "loose.png": "invalid_request",
+        "link.png": "invalid_image",
+        "notes.txt": "unsupported_format",
+    }
+
+    (zoe / "notes.txt").unlink()
+    monkeypatch.delattr(FaceEngine, "subject")  # Nothing is embedded twice.
+    status, output, _ = virtface("enroll", "staff", "people")
+    assert status == 0
+    assert "Photos: 0 enrolled, 5 there already, 2 skipped." in output
+    assert "link.png: The file cannot be read" in output
+
+
+def test_enroll_fails_without_a_folder_or_a_usable_photo(virtface, tmp_path):
+    assert virtface("enroll", "staff", "nowhere")[0] == 2
+    assert "no such gallery" in virtface("identify", "staff", __file__)[2]
+    (tmp_path / "people/ada").mkdir(parents=True)
+    (tmp_path / "people/ada/cv.pdf").write_text("%PDF-1.4")
+    status, output, notes = virtface("enroll", "staff", "people")
+    assert (status, "cv.pdf" in output, "No photo could be enrolled" in notes) == (2, True, True)
+
+
+def test_identify_answers_for_every_photo_even_after_a_bad_one(virtface, folder, samples):
+    virtface("enroll", "staff", folder)
+    status, output, _ = virtface("identify", "staff", samples / "s5/1.png", samples / "s9/1.png", "--threshold", 0.999)
+    assert status == 0
+    assert [line.split(": ")[1].split(" (")[0] for line in output.splitlines()] == [r"bob\x1b[2J", "no match"]
+
+    status, output, _ = virtface("identify", "staff", __file__, samples / "s1/1.png", "--json", "--top-k", 1)
+    bad, good = map(json.loads, output.splitlines())
+    assert (status, bad["error"]["code"]) == (2, "unsupported_format")
+    assert [candidate["person"] for candidate in good["faces"][0]["candidates"]] == ["Zoë"]
+
+
+def test_reembed_names_what_cannot_move_and_needs_force(virtface, deploy, folder, old_pack, new_pack):
+    virtface("enroll", "staff", folder)
+    galleries = deploy().galleries
+    face = galleries.enroll("staff", "bare", [embedding(old_pack, 1)]).faces[0]
+
+    status, output, notes = virtface("reembed", "--model", new_pack.weights.parent)
+    assert (status, f"face {face.id} of 'bare'" in output, "--force" in notes) == (2, True, True)
+    assert galleries.get("staff").model == old_pack.id
+    status, output, _ = virtface("reembed", "--model", new_pack.weights.parent, "--force", "--json")
+    assert (status, json.loads(output)["galleries"][0]["embedded"]) == (0, 4)
+    assert galleries.get("staff").model == new_pack.id
+    assert "keeps its own model" in virtface("enroll", "staff", folder)[2]
+
+
+def test_backup_and_restore_carry_galleries_and_keys(virtface, deploy, folder, tmp_path, database_url):
+    virtface("enroll", "staff", folder)
+    secret = virtface("keys", "create", "door", "--scope", "match", "--gallery", "staff")[1].strip()
+    assert virtface("backup", "new/faces.zip")[:2] == (
+        0,
+        "Wrote new/faces.zip: galleries 1, people 2, faces 4, keys 1.\n",
+    )
+    target = ["--data-dir", "copy", *(["--database-url", database_url] if database_url else [])]
+
+    assert virtface("restore", __file__, *target)[0] == 2
+    assert not (tmp_path / "copy").exists()
+    assert json.loads(virtface("restore", "new/faces.zip", *target, "--json")[1])["faces"] == 4
+    keys = deploy(data_dir=tmp_path / "copy", database_url=database_url).keys
+    key = keys.authenticate(secret)
+    assert (key.name, key.scope, key.gallery) == ("door", "match", "staff")
+
+    assert virtface("keys", "revoke", key.id, *target)[0] == 0
+    listing = virtface("keys", "list", *target)[1]
+    assert (key.id in listing, "revoked" in listing, secret in listing) == (True, True, False)
+    assert keys.authenticate(secret) is None

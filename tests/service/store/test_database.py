@@ -1,0 +1,113 @@
+"""Opening a database: its schema, its folder and its address."""
+
+import sqlite3
+import stat
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import event, text
+
+from tests.service.stored import AS_IT_IS, bytes_in, everything, picture
+from virtface_models.errors import InvalidRequest, Unavailable
+from virtface_service.store import schema
+
+
+def test_the_migrations_build_the_schema_that_the_code_uses(deployment):
+    with deployment.database.reading() as connection:
+        context = MigrationContext.configure(connection)
+        assert context.get_current_revision() == schema.VERSION
+        assert compare_metadata(context, schema.metadata) == []
+
+
+def test_replicas_may_start_together_on_an_empty_database(deploy, database_url):
+    with ThreadPoolExecutor(4) as pool:
+        created = pool.map(lambda _: deploy(database_url=database_url).galleries.put("staff", {})[1], range(4))
+        assert sorted(created) == [False, False, False, True]
+
+
+def test_a_newer_schema_is_refused_untouched(deploy, deployment, database_url):
+    deployment.galleries.put("staff", {})
+    with deployment.database.writing() as connection:
+        connection.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    deployment.database.flush_erasures()
+    before = everything(deployment), database_url or bytes_in(deployment.folder.path, "*.db")
+
+    with pytest.raises(Unavailable, match="Upgrade virtface"):
+        deploy(database_url=database_url)
+    with pytest.raises(Unavailable, match="Upgrade virtface"):
+        deployment.check()
+    assert (everything(deployment), database_url or bytes_in(deployment.folder.path, "*.db")) == before
+
+
+def test_a_file_that_is_not_ours_is_refused_untouched(deploy, tmp_path):
+    other, junk = tmp_path / "other.db", tmp_path / "junk.db"
+    with closing(sqlite3.connect(other)) as connection:
+        connection.execute("CREATE TABLE people (name TEXT)")
+    junk.write_text("not a database " * 100)
+    for file, cause in ((other, "another program's table 'people'"), (junk, "not a database")):
+        before = file.read_bytes()
+        with pytest.raises(Unavailable, match=cause):
+            deploy(database_url=f"sqlite:///{file}")
+        assert file.read_bytes() == before
+
+
+@pytest.mark.parametrize("url", ["mysql://u:hunter2@h/d", "hunter2", "postgresql://u:hunter2@h:port/d", "sqlite://"])
+def test_a_wrong_url_is_explained_without_repeating_it(deploy, url):
+    with pytest.raises(InvalidRequest, match="postgresql://user") as caught:
+        deploy(database_url=url)
+    assert "hunter2" not in caught.value.detail
+
+
+def test_postgresql_refusals_name_their_cause(deploy, postgres):
+    with pytest.raises(Unavailable, match="password authentication failed") as caught:
+        deploy(database_url=f"postgres://virtface:hunter2@127.0.0.1:{postgres.port}/postgres")
+    assert "hunter2" not in caught.value.detail
+    with pytest.raises(Unavailable, match="UTF8"):
+        deploy(database_url=postgres.new_database("ENCODING 'LATIN1' TEMPLATE template0"))
+
+
+def test_the_default_folder_follows_xdg_and_only_its_owner_can_read_it(deploy, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "odd ?#% name"))
+    galleries = deploy(data_dir=None).galleries
+    galleries.put("staff", {})
+    galleries.enroll("staff", "ada", [picture(1)], **AS_IT_IS)
+    folder = tmp_path / "odd ?#% name/virtface"
+    modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in (folder, *folder.rglob("*"))}
+
+    assert {"virtface.db", "virtface.db-wal", "embedder.onnx"} <= set(modes)
+    assert set(modes.values()) == {0o600, 0o700}
+
+
+def test_a_file_is_no_data_folder(deploy, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(Unavailable, match=r"it is a file.*--data-dir"):
+        deploy(data_dir=tmp_path / "file")
+
+
+def test_no_request_reads_a_whole_gallery(deploy):
+    deployment, statements = deploy(), []
+    galleries = deployment.galleries
+    galleries.put("staff", {})
+    galleries.enroll("staff", "bob", [picture(2)], **AS_IT_IS)
+    with deployment.database.reading() as connection:
+        event.listen(connection.engine, "before_cursor_execute", lambda *call: statements.append(call[2:4]))
+    face = galleries.enroll("staff", "ada", [picture(1)], **AS_IT_IS).faces[0]
+    galleries.identify("staff", picture(1), aligned=True)
+    galleries.verify("staff", "ada", picture(1), aligned=True)
+    galleries.update_person("staff", "ada", {"name": "Ada"})
+    galleries.page(), galleries.people("staff"), galleries.face_image("staff", "ada", face.id)
+    galleries.delete_face("staff", "ada", face.id)
+    galleries.delete_person("staff", "bob")
+
+    with deployment.database.reading() as connection:
+        steps = {
+            step.detail
+            for sql, values in list(statements)
+            if sql.startswith(("SELECT", "UPDATE", "DELETE"))
+            for step in connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {sql}", values)
+        }
+    assert len(steps) > 8
+    assert [step for step in steps if not step.startswith("SEARCH") or step.endswith("(gallery_id=?)")] == []

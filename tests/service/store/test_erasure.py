@@ -1,0 +1,132 @@
+"""After a deletion, a byte search of the data folder finds nothing of what was deleted."""
+
+import hashlib
+import re
+
+import numpy as np
+import pytest
+from sqlalchemy import select
+
+from tests.service.live import wait_until
+from tests.service.stored import AS_IT_IS, bytes_in, check_consistent, everything, fill_gallery, picture
+from virtface_models.errors import NotFound, Unavailable
+from virtface_service.galleries.reembed import reembed
+from virtface_service.store import face_rows, gallery_rows, person_rows, schema
+
+
+def enrol(deployment, gallery, seed):
+    """Enrols someone, and returns what identifies them: first the face's traces, then the person's."""
+    galleries, person = deployment.galleries, f"employee-{seed}-id"
+    galleries.put(gallery, {})
+    face = galleries.enroll(gallery, person, [picture(seed)], **AS_IT_IS).faces[0]
+    galleries.update_person(gallery, person, {"name": f"maiden-name-{seed}-"})
+    galleries.update_person(gallery, person, {"name": f"Married-Name-{seed}-", "metadata": {"a": f"badge-{seed}-"}})
+    png = galleries.face_image(gallery, person, face.id)[0]
+    vector = everything(deployment)["embeddings"][-1].vector
+    of_face = [face.id.encode(), hashlib.sha256(picture(seed)).hexdigest().encode(), vector, png[100:164], png[-80:-16]]
+    return of_face, [t.encode() for t in (person, f"Married-Name-{seed}-", f"married-name-{seed}-", f"badge-{seed}-")]
+
+
+def found(deployment, traces):
+    data = bytes_in(deployment.folder.path)
+    return [trace in data for trace in traces]
+
+
+@pytest.mark.parametrize("what", ["face", "person", "gallery"])
+def test_nothing_deleted_stays_on_disk_while_the_database_is_open(deploy, what):
+    deployment, other_process = deploy(), deploy()
+    bystander = enrol(deployment, "guests" if what == "gallery" else "night-shift", 1)
+    of_face, of_person = enrol(deployment, "night-shift", 2)
+    other_process.galleries.identify("night-shift", picture(2), aligned=True)
+    assert all(found(deployment, [*of_face, *of_person, b"night-shift"]))
+
+    if what == "face":
+        deployment.galleries.delete_face("night-shift", "employee-2-id", of_face[0].decode())
+    elif what == "person":
+        deployment.galleries.delete_person("night-shift", "employee-2-id")
+    else:
+        deployment.galleries.delete("night-shift")
+
+    gone = {"face": of_face, "person": of_face + of_person, "gallery": [*of_face, *of_person, b"night-shift"]}[what]
+    assert not any(found(deployment, [*gone, b"maiden-name-2-"]))
+    assert all(found(deployment, bystander[0] + bystander[1]))
+    check_consistent(other_process)
+
+
+def test_no_stale_copy_survives_thousands_of_enrolments_and_deletions(deploy):
+    """With plain DELETE, or with ids in an index, SQLite keeps a few copies in rebalanced pages."""
+    deployment, random = deploy(), np.random.default_rng(0)
+    deployment.galleries.put("staff", {})
+    live = []
+    with deployment.database.writing() as connection:
+        gallery = gallery_rows.find(connection, "staff")
+        for start in range(1, 6000, 200):
+            numbers = range(start, start + 200)
+            ids = [f"{random.bytes(random.integers(2, 9)).hex()}@person{n:05d}" for n in numbers]
+            person_rows.add(connection, gallery.id, list(map(person_rows.PersonRow, numbers, ids)))
+            faces = [
+                (
+                    face_rows.FaceRow(n, n, f"@digest{n:05d}", {}, True),
+                    np.frombuffer((b"@vector%05d" % n).ljust(512, b"x"), "<f4"),
+                    b"@crop%05d" % n + bytes(int(random.integers(500, 6000))),
+                )
+                for n in numbers
+            ]
+            face_rows.add(connection, gallery, faces)
+            live = random.permutation([*live, *numbers]).tolist()
+            leaving, live = np.split(live, [50 if start < 4000 else 350])
+            face_rows.remove(connection, gallery.id, leaving.tolist())
+            for number in leaving.tolist():
+                person_rows.remove(connection, gallery.id, number)
+    deployment.database.flush_erasures()
+
+    data = bytes_in(deployment.folder.path)
+    for kind in (b"person", b"digest", b"vector", b"crop"):
+        assert set(map(int, re.findall(b"@" + kind + rb"(\d{5})", data))) == set(live.tolist())
+
+
+def test_a_long_reader_only_delays_the_erasure(deploy):
+    deployment = deploy()
+    of_face, of_person = enrol(deployment, "staff", 1)
+    with deploy().database.reading() as backup:
+        backup.execute(select(schema.people)).all()
+        deployment.galleries.delete_person("staff", "employee-1-id")
+        assert any(found(deployment, of_person))
+        deployment.galleries.enroll("staff", "bob", [picture(2)], **AS_IT_IS)
+
+    wait_until(lambda: not any(found(deployment, of_face + of_person)))
+
+
+def test_the_old_models_embeddings_are_erased_by_a_move(deploy, new_pack):
+    deployment = deploy()
+    old_vector = enrol(deployment, "staff", 1)[0][2]
+    reembed(deploy(model=new_pack))
+    assert found(deployment, [old_vector]) == [False]
+
+
+@pytest.mark.parametrize("finished_by", ["restart", "retry"])
+def test_a_gallery_deletion_that_was_cut_short_is_finished(deploy, deployment, database_url, monkeypatch, finished_by):
+    fill_gallery(deployment, "staff", np.tile(np.eye(128, dtype=np.float32), (10, 1)))
+    purge_some = gallery_rows.purge_some
+
+    def fail_after_one(*arguments):
+        monkeypatch.setattr(gallery_rows, "purge_some", fail)
+        return purge_some(*arguments)
+
+    def fail(*_):
+        raise Unavailable("The disk is full.")
+
+    monkeypatch.setattr(gallery_rows, "purge_some", fail_after_one)
+    with pytest.raises(Unavailable):
+        deployment.galleries.delete("staff")
+    monkeypatch.undo()
+    assert deployment.galleries.page().items == ()
+
+    if finished_by == "restart":
+        deploy(database_url=database_url).warm_up()
+    else:
+        with pytest.raises(NotFound):
+            deployment.galleries.delete("staff")
+    rows = everything(deployment)
+    assert rows["galleries"] == rows["changes"] == []
+    assert not any(any(row[1:]) for table in ("people", "faces", "embeddings", "crops") for row in rows[table])

@@ -1,0 +1,122 @@
+"""Each process's index follows the database, whatever another process does to it."""
+
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from tests.service.store.races import once_before
+from tests.service.stored import AS_IT_IS, check_consistent, embedding, everything, picture
+from virtface_models.errors import NotFound
+from virtface_service.galleries import indexes
+from virtface_service.index import FaceIndex
+from virtface_service.store import change_log, face_rows
+
+
+@pytest.fixture
+def other(deploy, database_url, deployment):
+    deployment.galleries.put("staff", {})
+    return deploy(database_url=database_url)
+
+
+def named(deployment, probe):
+    match = deployment.galleries.identify("staff", probe, threshold=0.99).faces[0].match
+    return match and match.person
+
+
+def test_a_write_is_followed_without_reading_the_gallery_again(deployment, other, old_pack, monkeypatch):
+    assert named(other, embedding(old_pack, 1)) is None
+    deployment.galleries.enroll("staff", "ada", [embedding(old_pack, 1)])
+    monkeypatch.delattr(face_rows, "vectors_after")
+
+    assert named(other, embedding(old_pack, 1)) == "ada"
+    deployment.galleries.delete_person("staff", "ada")
+    assert named(other, embedding(old_pack, 1)) is None
+    check_consistent(other)
+
+
+def test_the_log_is_bounded_and_a_process_left_behind_reads_anew(deployment, other, old_pack, monkeypatch):
+    monkeypatch.setattr(change_log, "KEPT", 2)
+    monkeypatch.setattr(change_log, "_TRIM_EVERY", 1)
+    deployment.galleries.enroll("staff", "ada", [embedding(old_pack, 0)])
+    assert named(other, embedding(old_pack, 0)) == "ada"
+    deployment.galleries.delete_person("staff", "ada")
+    for seed in range(1, 6):
+        deployment.galleries.enroll("staff", f"p{seed}", [embedding(old_pack, seed)])
+
+    assert len(everything(deployment)["changes"]) == 3
+    assert [named(other, embedding(old_pack, seed)) for seed in (0, 1, 5)] == [None, "p1", "p5"]
+    check_consistent(other)
+
+
+def test_a_gallery_made_again_under_its_name_starts_empty(deployment, other, old_pack):
+    deployment.galleries.enroll("staff", "ada", [embedding(old_pack, 1)])
+    assert named(other, embedding(old_pack, 1)) == "ada"
+    deployment.galleries.delete("staff")
+    with pytest.raises(NotFound):
+        named(other, embedding(old_pack, 1))
+    deployment.galleries.put("staff", {})
+    deployment.galleries.enroll("staff", "bob", [embedding(old_pack, 2)])
+
+    assert [named(other, embedding(old_pack, seed)) for seed in (1, 2)] == [None, "bob"]
+
+
+def test_a_database_put_back_in_time_is_believed_over_the_index(deploy, old_pack):
+    """As after a failover: the same revision and face number come again, with another face."""
+    server, writer = deploy(), deploy()
+    server.galleries.put("staff", {})
+    with closing(sqlite3.connect(server.folder.database)) as live, closing(sqlite3.connect(":memory:")) as earlier:
+        live.backup(earlier)
+        server.galleries.enroll("staff", "lost", [embedding(old_pack, 1)])
+        assert named(server, embedding(old_pack, 1)) == "lost"
+        earlier.backup(live)
+    writer.galleries.enroll("staff", "bob", [embedding(old_pack, 2)])
+    writer.galleries.enroll("staff", "eve", [embedding(old_pack, 3)])
+
+    assert [named(server, embedding(old_pack, seed)) for seed in (1, 2, 3)] == [None, "bob", "eve"]
+    (hits,) = server.indexes.of(everything(server)["galleries"][0], 128).search(embedding(old_pack, 2).vector[None], 1)
+    assert hits[0].similarity == pytest.approx(1)
+
+
+def test_a_face_deleted_during_a_search_is_not_answered(deployment, other, old_pack, monkeypatch):
+    for seed, person in enumerate(["ada", "bob"]):
+        deployment.galleries.enroll("staff", person, [embedding(old_pack, seed)])
+    once_before(monkeypatch, FaceIndex, "search", lambda: other.galleries.delete_person("staff", "ada"))
+
+    (face,) = deployment.galleries.identify("staff", embedding(old_pack, 0), top_k=1).faces
+    assert (face.match, [candidate.person for candidate in face.candidates]) == (None, ["bob"])
+
+
+def test_writes_while_an_index_loads_are_not_missed(deployment, other, old_pack, monkeypatch):
+    for seed in range(4):
+        deployment.galleries.enroll("staff", f"p{seed}", [embedding(old_pack, seed)])
+
+    def write():
+        deployment.galleries.delete_person("staff", "p0")
+        deployment.galleries.delete_person("staff", "p3")
+        deployment.galleries.enroll("staff", "late", [embedding(old_pack, 9)])
+
+    monkeypatch.setattr(indexes, "_LOAD_BATCH", 2)
+    once_before(monkeypatch, FaceIndex, "add", write)
+    other.warm_up()
+    check_consistent(other)
+
+
+def test_a_retry_that_races_with_a_deletion_stores_the_face_again(deployment, other, monkeypatch):
+    deployment.galleries.enroll("staff", "ada", [picture(1)], **AS_IT_IS)
+    enroller = deployment.galleries.enroller
+    once_before(monkeypatch, enroller, "store", lambda: other.galleries.delete_person("staff", "ada"))
+
+    (face,) = deployment.galleries.enroll("staff", "ada", [picture(1)], **AS_IT_IS).faces
+    assert [stored.id for stored in other.galleries.person("staff", "ada").faces] == [face.id]
+
+
+def test_one_photo_sent_many_times_at_once_is_stored_once(deployment, other):
+    def enrol(through):
+        return through.galleries.enroll("staff", "ada", [picture(1)], **AS_IT_IS).faces[0]
+
+    with ThreadPoolExecutor(8) as pool:
+        faces = list(pool.map(enrol, [deployment, other] * 4))
+    assert (len({face.id for face in faces}), sum(face.created for face in faces)) == (1, 1)
+    check_consistent(other)

@@ -1,0 +1,261 @@
+"""Galleries and people, on both databases."""
+
+import io
+import logging
+import unicodedata
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+from tests.service.stored import (
+    AS_IT_IS,
+    check_consistent,
+    embedding,
+    everyone,
+    everything,
+    fill_gallery,
+    picture,
+    tiny_pack,
+)
+from virtface_models.decide import decide
+from virtface_models.engine import Embedding
+from virtface_models.errors import InvalidRequest, ModelMismatch, NotFound, VirtfaceError
+
+
+@pytest.fixture
+def galleries(deployment):
+    deployment.galleries.put("staff", {})
+    return deployment.galleries
+
+
+def test_put_creates_once_and_changes_only_the_settings_given(deployment):
+    first, created = deployment.galleries.put("staff", {"fmr": 0.001, "store_crops": False})
+    again, created_again = deployment.galleries.put("staff", {"fpir": 0.05})
+    reset, _ = deployment.galleries.put("staff", {"fmr": None})
+
+    assert (created, created_again) == (True, False)
+    assert [(g.fmr, g.fpir, g.store_crops) for g in (first, again, reset)] == [
+        (0.001, 0.01, False),
+        (0.001, 0.05, False),
+        (0.0001, 0.05, False),
+    ]
+
+
+def test_thresholds_count_faces_and_the_gallery_says_their_cost(galleries, old_pack):
+    galleries.enroll("staff", "ada", [embedding(old_pack, seed) for seed in range(4)])
+    galleries.enroll("staff", "bob", [embedding(old_pack, 9)])
+    probe, curve = embedding(old_pack, 2), old_pack.calibration
+
+    verified, identified = galleries.verify("staff", "ada", probe), galleries.identify("staff", probe)
+    gallery = galleries.get("staff")
+
+    assert (verified.match, verified.similarity) == (True, pytest.approx(1))
+    assert verified.decision.threshold == pytest.approx(curve.threshold_for(1e-4 / 4))
+    assert identified.decision.threshold == gallery.threshold == pytest.approx(curve.threshold_for(0.01 / 5))
+    assert gallery.expected_miss_rate == curve.miss_rate(gallery.threshold)
+    assert [candidate.person for candidate in identified.faces[0].candidates] == ["ada", "bob"]
+    assert not galleries.verify("staff", "bob", probe).match
+
+
+def test_a_request_overrides_the_gallery_which_overrides_the_default(galleries, old_pack):
+    galleries.put("staff", {"fmr": 0.01, "fpir": 0.002})
+    probe = embedding(old_pack, 1)
+    galleries.enroll("staff", "ada", [probe])
+
+    def at(rate):
+        return decide(old_pack, fmr=rate).threshold
+
+    assert galleries.verify("staff", "ada", probe).decision.threshold == at(0.01)
+    assert galleries.verify("staff", "ada", probe, fmr=0.003).decision.threshold == at(0.003)
+    assert galleries.verify("staff", "ada", probe, fmr=0.003, threshold=0.9).decision.threshold == 0.9
+    assert galleries.identify("staff", probe).decision.threshold == at(0.002)
+    assert galleries.identify("staff", probe, fpir=0.003).decision.threshold == at(0.003)
+    assert galleries.identify("staff", embedding(old_pack, 2), threshold=-1).faces[0].match.person == "ada"
+
+
+def test_nobody_matches_in_an_empty_gallery_or_a_person_without_faces(galleries, old_pack):
+    probe = embedding(old_pack, 1)
+    galleries.delete_face("staff", "ada", galleries.enroll("staff", "ada", [probe]).faces[0].id)
+
+    assert galleries.identify("staff", probe, threshold=-1).to_json()["faces"] == [{"match": None, "candidates": []}]
+    assert galleries.person("staff", "ada").faces == ()
+    with pytest.raises(NotFound, match="no enrolled face"):
+        galleries.verify("staff", "ada", probe, threshold=-1)
+
+
+def test_the_same_image_again_returns_its_id_and_stores_nothing(deployment, galleries, old_pack):
+    sources = [picture(1), embedding(old_pack, 2), picture(1)]
+    first = galleries.enroll("staff", "ada", sources, **AS_IT_IS)
+    before = everything(deployment)
+    again = galleries.enroll("staff", "ada", sources, **AS_IT_IS)
+
+    assert [face.id for face in again.faces] == [face.id for face in first.faces]
+    assert first.faces[0].id == first.faces[2].id != first.faces[1].id
+    assert [face.created for face in first.faces + again.faces] == [True] * 3 + [False] * 3
+    assert everything(deployment) == before
+
+
+def test_crops_are_lossless_unless_the_gallery_opts_out(deployment, galleries):
+    kept = galleries.enroll("staff", "ada", [picture(1)], **AS_IT_IS).faces[0]
+    galleries.put("staff", {"store_crops": False})
+    unkept = galleries.enroll("staff", "ada", [picture(2)], **AS_IT_IS).faces[0]
+    png, media_type = galleries.face_image("staff", "ada", kept.id)
+
+    assert (kept.has_crop, unkept.has_crop, media_type) == (True, False, "image/png")
+    assert np.array_equal(Image.open(io.BytesIO(png)), deployment.engine.face(picture(1), aligned=True).crop)
+    assert len(everything(deployment)["crops"]) == 1
+    with pytest.raises(NotFound, match="store_crops"):
+        galleries.face_image("staff", "ada", unkept.id)
+
+
+def test_a_face_is_reached_only_under_its_own_person_and_gallery(galleries):
+    galleries.put("guests", {})
+    face = galleries.enroll("staff", "ada", [picture(1)], **AS_IT_IS).faces[0]
+    for gallery, person in (("staff", "bob"), ("guests", "ada")):
+        galleries.enroll(gallery, person, [picture(2)], **AS_IT_IS)
+        for reach in (galleries.face_image, galleries.delete_face):
+            with pytest.raises(NotFound):
+                reach(gallery, person, face.id)
+
+
+def test_enrolment_warns_of_a_face_that_looks_mislabelled(galleries, old_pack):
+    def like(seed, noise):
+        return Embedding(embedding(old_pack, seed).vector + 0.5 * embedding(old_pack, noise).vector, old_pack.id)
+
+    assert galleries.enroll("staff", "ada", [like(1, 11), like(1, 12)]).warnings == ()
+    assert galleries.enroll("staff", "bob", [like(2, 13)]).warnings == ()
+    resembles, unlike = galleries.enroll("staff", "bob", [like(2, 14), like(1, 15)]).warnings
+
+    assert resembles.startswith("embedding 2: The face resembles another enrolled person, 'ada'")
+    assert unlike.startswith("embedding 2: The face matches none of this person's other faces")
+
+
+def test_another_models_embedding_is_refused(deployment, galleries, old_pack, new_pack):
+    galleries.enroll("staff", "ada", [embedding(old_pack, 1)])
+    foreign, before = Embedding(embedding(old_pack, 1).vector, new_pack.id), everything(deployment)
+    for use in (
+        lambda: galleries.enroll("staff", "ada", [embedding(old_pack, 2), foreign]),
+        lambda: galleries.verify("staff", "ada", foreign),
+        lambda: galleries.identify("staff", foreign),
+    ):
+        with pytest.raises(ModelMismatch):
+            use()
+    assert everything(deployment) == before
+
+
+def test_a_pack_without_curves_enrols_but_needs_a_threshold(deploy, tmp_path):
+    pack = tiny_pack(tmp_path / "pack", dimension=32, calibrated=False)
+    galleries = deploy(model=pack).galleries
+    assert galleries.put("staff", {})[0].expected_miss_rate is None
+    galleries.enroll("staff", "ada", [embedding(pack, 1)])
+
+    assert galleries.identify("staff", embedding(pack, 1), threshold=0.9).faces[0].match.person == "ada"
+    with pytest.raises(InvalidRequest, match="calibrate"):
+        galleries.identify("staff", embedding(pack, 1))
+
+
+def test_ids_are_compared_in_nfc_and_otherwise_exactly(deployment, galleries, old_pack):
+    ids = ["Zoë", "zoë", "Zoë ", "李 明", "'; DROP TABLE people; --", "a\\b%_\n", "😀" * 200]
+    for seed, person in enumerate(ids):
+        galleries.enroll("staff", unicodedata.normalize("NFD", person), [embedding(old_pack, seed)])
+
+    assert [person.person for person in everyone(deployment, "staff")] == ids
+    assert [len(galleries.person("staff", person).faces) for person in ids] == [1] * len(ids)
+
+
+def test_what_cannot_be_stored_or_addressed_is_refused(deployment, galleries, old_pack):
+    galleries.enroll("staff", "ada", [embedding(old_pack, 1)])
+    before, deep = everything(deployment), {}
+    for _ in range(5000):
+        deep = {"a": deep}
+    for name in ("", ".", "..", "a/b", "a\0", "\ud800", "x" * 201):
+        with pytest.raises(InvalidRequest):
+            galleries.put(name, {})
+        with pytest.raises(InvalidRequest):
+            galleries.enroll("staff", name, [embedding(old_pack, 2)])
+    for values in ({"fmr": 0}, {"fpir": 1}, {"fmr": float("nan")}, {"fmr": "0.1"}, {"store_crops": 1}, {"size": 1}):
+        with pytest.raises(InvalidRequest):
+            galleries.put("other", values)
+    for metadata in ([], deep, {"a": float("inf")}, {"a": "\udc00"}, {"a": "x" * 17_000}, {"a": 10**5000}):
+        with pytest.raises(InvalidRequest):
+            galleries.update_person("staff", "ada", {"name": "Ada", "metadata": metadata})
+    assert everything(deployment) == before
+
+
+def test_any_text_anywhere_gives_an_answer_or_a_named_error(galleries, old_pack):
+    galleries.enroll("staff", "ada", [embedding(old_pack, 1)])
+
+    @settings(suppress_health_check=list(HealthCheck))
+    @given(st.text(st.characters(exclude_categories=()) | st.sampled_from("\0%_\\/=9\ud800")))
+    def attempt(text):
+        for call in (
+            lambda: galleries.get(text),
+            lambda: galleries.page(cursor=text),
+            lambda: galleries.people("staff", q=text),
+            lambda: galleries.people("staff", cursor=text),
+            lambda: galleries.person("staff", text),
+            lambda: galleries.face_image("staff", "ada", text),
+            lambda: galleries.update_person("staff", "ada", {"name": text}),
+            lambda: galleries.update_person("staff", "ada", {"metadata": {text: text}}),
+            lambda: galleries.update_person("staff", "ada", {text: 1}),
+        ):
+            try:
+                call()
+            except VirtfaceError as error:
+                assert error.code.encode() + error.detail.encode()  # noqa: PT017
+                assert isinstance(error, InvalidRequest | NotFound)  # noqa: PT017
+
+    attempt()
+
+
+def test_q_is_plain_text_in_any_case_and_looks_at_ids_and_names(galleries, old_pack):
+    for seed, person in enumerate(["100%", "1000", "a_b", "axb", "a\\b", "e7"]):
+        galleries.enroll("staff", person, [embedding(old_pack, seed)])
+    galleries.update_person("staff", "e7", {"name": "Émile Strauß"})
+    expected = {"0%": ["100%"], "_": ["a_b"], "\\": ["a\\b"], "/": [], "E\u0301MILE": ["e7"], "STRAUSS": ["e7"]}
+
+    assert {q: [p.person for p in galleries.people("staff", q=q).items] for q in expected} == expected
+
+
+def test_pages_hold_everything_once_while_rows_come_and_go(deployment, galleries):
+    fill_gallery(deployment, "staff", np.eye(128, dtype=np.float32)[:7])
+    first = galleries.people("staff", limit=3)
+    galleries.delete_person("staff", "p2")
+    galleries.update_person("staff", "p0", {"name": "Renamed"})
+    rest = galleries.people("staff", limit=4, cursor=first.next_cursor)
+    for name in ("é", "Z", "a"):
+        galleries.put(name, {})
+    one = galleries.page(limit=2)
+    two = galleries.page(limit=2, cursor=one.next_cursor)
+
+    assert [person.person for person in first.items + rest.items] == [f"p{n}" for n in range(7)]
+    assert [gallery.name for gallery in one.items + two.items] == ["Z", "a", "staff", "é"]
+    assert (rest.next_cursor, two.next_cursor) == (None, None)
+    assert [gallery.name for gallery in galleries.page(only="a").items] == ["a"]
+    check_consistent(deployment)
+
+
+def test_every_write_leaves_an_audit_line_without_names(deploy, caplog):
+    caplog.set_level(logging.INFO, "virtface.audit")
+    deployment = deploy()
+    galleries = deployment.galleries
+    galleries.put("secret-gallery", {})
+    galleries.put("secret-gallery", {"fmr": 0.01})
+    face = galleries.enroll("secret-gallery", "secret-id", [picture(1)], **AS_IT_IS).faces[0]
+    galleries.update_person("secret-gallery", "secret-id", {"name": "secret-name"})
+    galleries.delete_face("secret-gallery", "secret-id", face.id)
+    galleries.delete_person("secret-gallery", "secret-id")
+    galleries.delete("secret-gallery")
+    key, secret = deployment.keys.create(name="secret-holder", scope="read", gallery="secret-gallery")
+    deployment.keys.revoke(key.id)
+
+    lines = [(record.message, record.fields) for record in caplog.records if record.name == "virtface.audit"]
+    assert " ".join(event for event, _ in lines) == (
+        "gallery_created gallery_changed faces_enrolled person_changed face_deleted person_deleted gallery_deleted "
+        "key_created key_revoked"
+    )
+    assert "secret-" not in str(lines)
+    assert secret not in str(lines)

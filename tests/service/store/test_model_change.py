@@ -1,0 +1,207 @@
+"""Which pack serves a gallery, and `reembed`."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from sqlalchemy import delete, update
+
+from tests.service.store.races import once_before
+from tests.service.stored import AS_IT_IS, check_consistent, embedding, everything, picture, tiny_pack
+from virtface_models.calibration import measure_calibration
+from virtface_models.engine import FaceEngine
+from virtface_models.errors import InvalidRequest, ModelMismatch, NotFound
+from virtface_service.galleries import reembed as moving
+from virtface_service.galleries.reembed import reembed
+from virtface_service.store import schema
+
+
+@pytest.fixture
+def server(deployment):
+    deployment.galleries.put("staff", {})
+    for seed in range(6):
+        deployment.galleries.enroll("staff", f"p{seed}", [picture(seed)], **AS_IT_IS)
+    return deployment
+
+
+@pytest.fixture
+def command(deploy, database_url, new_pack, tmp_path):
+    """On PostgreSQL it has another data folder, as on another machine."""
+    return deploy(database_url=database_url, model=new_pack, data_dir=tmp_path / ("far" if database_url else "data"))
+
+
+def answer(deployment, seed):
+    result = deployment.galleries.identify("staff", picture(seed), aligned=True, threshold=0.99)
+    return result.decision.model, result.faces[0].match and result.faces[0].match.person
+
+
+def test_a_gallery_keeps_its_pack_whatever_is_named_and_though_the_original_is_gone(
+    deploy, database_url, tmp_path, new_pack
+):
+    mine = tiny_pack(tmp_path / "mine", dimension=64)
+    first = deploy(database_url=database_url, model=tmp_path / "mine")
+    first.galleries.put("staff", {})
+    first.galleries.enroll("staff", "ada", [picture(1)], **AS_IT_IS)
+    shutil.rmtree(tmp_path / "mine")
+    (copy,) = first.folder.packs.glob("*/embedder.onnx")
+    copy.write_bytes(b"damaged")
+
+    later = deploy(database_url=database_url, model=new_pack)
+    assert answer(later, 1) == (mine.id, "ada")
+    assert later.galleries.put("guests", {})[0].model == later.engine.pack.id == new_pack.id
+    assert deploy(database_url=database_url, model=None).engine.pack.id == mine.id
+
+
+def test_a_lost_pack_stops_only_its_own_gallery(deploy, database_url, server, command, new_pack):
+    with server.database.writing() as connection:
+        connection.execute(delete(schema.pack_parts))
+    shutil.rmtree(next(server.folder.packs.iterdir()))
+    command.galleries.put("guests", {})
+    command.warm_up()
+
+    with pytest.raises(ModelMismatch, match="reembed"):
+        answer(command, 1)
+    assert [gallery.threshold is None for gallery in command.galleries.page().items] == [False, True]
+    reembed(command)
+    assert answer(command, 1) == (new_pack.id, "p1")
+
+
+def test_the_first_start_decides_the_model_and_the_network_never_changes_it(deploy, weights_dir, monkeypatch, tmp_path):
+    offline = deploy(model=None)
+    assert offline.packs.own()[0].name == "virtface-s1"
+    monkeypatch.setenv("VIRTFACE_WEIGHTS_DIR", str(weights_dir))
+    pack, notice = deploy(model=None).packs.own()
+    assert (pack.name, "non-commercial" in notice, "reembed" in notice) == ("virtface-s1", True, True)
+
+    assert deploy(model=None, data_dir=tmp_path / "online").packs.own()[0].name == "sface"
+    monkeypatch.delenv("VIRTFACE_WEIGHTS_DIR")
+    pack, notice = deploy(model=None, data_dir=tmp_path / "online").packs.own()
+    assert (pack.name, notice) == ("sface", None)
+
+
+def test_a_named_model_never_falls_back_to_the_recorded_one(deploy):
+    deploy().galleries.put("staff", {})
+    with pytest.raises(NotFound):
+        deploy(model="no-such-pack").warm_up()
+
+
+def test_a_new_calibration_applies_when_named_and_for_good_after_reembed(deploy, old_pack, tmp_path):
+    labels = [n // 4 for n in range(400)]
+    vectors = np.stack(
+        [embedding(old_pack, p).vector + embedding(old_pack, 999 + n).vector for n, p in enumerate(labels)]
+    )
+    curve = measure_calibration(
+        vectors / np.linalg.norm(vectors, axis=1, keepdims=True), np.array(labels), source="test"
+    )
+    recalibrated = deploy(model=old_pack.remeasured(tmp_path / "recalibrated", calibration=curve))
+    plain = deploy(model=None)
+    deploy().galleries.put("staff", {})
+
+    def curve_of(deployment):
+        return deployment.galleries.identify("staff", embedding(old_pack, 1)).decision.calibration_id
+
+    assert (curve_of(recalibrated), curve_of(plain)) == (curve.id, old_pack.calibration.id)
+    assert reembed(recalibrated)[0].embedded == 0
+    assert curve_of(plain) == curve.id
+
+
+def test_a_served_gallery_switches_at_once_and_never_answers_wrongly(
+    deploy, database_url, server, command, old_pack, new_pack
+):
+    before = server.galleries.people("staff")
+    with ThreadPoolExecutor(1) as pool:
+        running, answers = pool.submit(reembed, command), [(old_pack.id, "p3")]
+        while not running.done():
+            answers.append(answer(server, 3))
+    answers.append(answer(server, 3))
+
+    switch = answers.index((new_pack.id, "p3"))
+    assert answers == [(old_pack.id, "p3")] * switch + [(new_pack.id, "p3")] * (len(answers) - switch)
+    assert running.result() == [moving.Move("staff", old_pack.id, new_pack.id, 6, True, ())]
+    assert server.galleries.people("staff") == before
+    assert {row.model for row in everything(server)["embeddings"]} - {None} == {new_pack.id}
+    assert deploy(database_url=database_url, model=None).engine.pack.id == new_pack.id
+    with pytest.raises(ModelMismatch):
+        server.galleries.identify("staff", embedding(old_pack, 1))
+    check_consistent(server)
+
+
+def test_an_interrupted_move_changes_no_answer_and_goes_on_where_it_was(
+    server, command, old_pack, new_pack, monkeypatch
+):
+    monkeypatch.setattr(moving, "_BATCH", 4)
+
+    def interrupt(done, _):
+        if done == 3:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        reembed(command, progress=interrupt)
+    assert answer(server, 0) == (old_pack.id, "p0")
+    server.galleries.delete_person("staff", "p0")
+    check_consistent(server)
+
+    assert reembed(command)[0].embedded == 2
+    assert [answer(server, seed) for seed in (0, 1, 5)] == [(new_pack.id, person) for person in (None, "p1", "p5")]
+
+
+@pytest.mark.parametrize("latecomers", [1, 5])
+def test_writes_during_a_move_are_carried_over(server, command, new_pack, monkeypatch, latecomers):
+    def write():
+        server.galleries.delete_person("staff", "p1")
+        server.galleries.enroll("staff", "late", [picture(100 + n) for n in range(latecomers)], **AS_IT_IS)
+
+    monkeypatch.setattr(moving, "_BATCH", 4)
+    once_before(monkeypatch, moving._Mover, "_try_to_switch", write)
+    reembed(command)
+
+    assert [answer(server, seed) for seed in (1, 2, 100)] == [(new_pack.id, p) for p in (None, "p2", "late")]
+    check_consistent(server)
+
+
+def test_a_face_deleted_while_it_is_embedded_leaves_no_new_embedding(server, command, monkeypatch):
+    once_before(monkeypatch, FaceEngine, "embed_crops", lambda: server.galleries.delete_person("staff", "p1"))
+    assert reembed(command)[0].embedded == 5
+    check_consistent(server)
+
+
+@pytest.mark.parametrize("request_", ["enroll", "verify", "identify"])
+def test_a_request_overtaken_by_the_switch_starts_again_with_the_new_model(
+    server, command, new_pack, monkeypatch, request_
+):
+    once_before(monkeypatch, FaceEngine, "faces" if request_ == "identify" else "subject", lambda: reembed(command))
+    if request_ == "enroll":
+        server.galleries.enroll("staff", "late", [picture(9)], **AS_IT_IS)
+        assert answer(server, 9) == (new_pack.id, "late")
+    elif request_ == "verify":
+        result = server.galleries.verify("staff", "p1", picture(1), aligned=True)
+        assert (result.decision.model, result.similarity) == (new_pack.id, pytest.approx(1, abs=0.01))
+    else:
+        assert answer(server, 1) == (new_pack.id, "p1")
+
+
+def test_faces_that_cannot_move_are_named_and_hold_the_switch_unless_forced(server, command, old_pack, new_pack):
+    with server.database.writing() as connection:
+        connection.execute(update(schema.crops).where(schema.crops.c.number == 2).values(png=b"\x89PNG damaged"))
+    (held,) = reembed(command)
+    assert (held.switched, [(f.person, f.reason) for f in held.stuck]) == (
+        False,
+        [("p0", "the stored crop is damaged")],
+    )
+
+    bare = server.galleries.enroll("staff", "bare", [embedding(old_pack, 1)]).faces[0]
+    (held,) = reembed(command)
+    assert (held.switched, held.stuck) == (False, (moving.StuckFace("bare", bare.id, "no crop is stored"),))
+    assert answer(server, 0) == (old_pack.id, "p0")
+
+    (forced,) = reembed(command, force=True)
+    assert (forced.switched, [face.person for face in forced.stuck]) == (True, ["p0", "bare"])
+    assert (server.galleries.get("staff").faces, answer(server, 1)) == (5, (new_pack.id, "p1"))
+    check_consistent(server)
+
+
+def test_no_gallery_moves_to_a_pack_without_curves(deploy, tmp_path):
+    deploy().galleries.put("staff", {})
+    with pytest.raises(InvalidRequest, match="calibrate"):
+        reembed(deploy(model=tiny_pack(tmp_path / "raw", dimension=32, calibrated=False)))

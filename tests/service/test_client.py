@@ -1,0 +1,180 @@
+import io
+import json
+import socket
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+
+from tests.service.console.pictures import STRANGER, wall
+from tests.service.live import live_server
+from virtface_models import Embedding, errors
+from virtface_service import Client
+
+KEY = "a-long-enough-key-for-the-client"
+
+
+@pytest.fixture(scope="module")
+def url(tmp_path_factory):
+    with live_server(tmp_path_factory.mktemp("data"), env={"VIRTFACE_API_KEY": KEY}) as server:
+        yield server.url
+
+
+@pytest.fixture
+def client(url):
+    with Client(url, KEY) as client:
+        client.put_gallery("staff")
+        yield client
+        for gallery in list(client.galleries()):
+            client.delete_gallery(gallery.name)
+
+
+def test_every_kind_of_input_gives_the_same_face(client):
+    image = Image.open(STRANGER).resize((256, 300))
+    file = io.BytesIO()
+    image.save(file, "PNG")
+    data = file.getvalue()
+    turn = Image.Exif()
+    turn[ExifTags.Base.Orientation] = 6
+    turned = io.BytesIO()
+    image.transpose(Image.Transpose.ROTATE_90).save(turned, "PNG", exif=turn)
+    strided = np.asarray(image)[..., ::-1].copy()[..., ::-1]
+    expected = client.faces(data)[0]
+    for photo in (bytearray(data), io.BytesIO(data), image, strided, Image.open(turned), image.convert("CMYK")):
+        found = client.faces(photo)[0]
+        assert found.box.x == pytest.approx(expected.box.x, abs=1)
+        assert np.dot(found.embedding.vector, expected.embedding.vector) > 0.995
+    assert client.faces(str(STRANGER)) == client.faces(STRANGER)
+
+
+def test_verify_takes_photos_and_embeddings_and_is_true_only_for_a_match(client, samples):
+    a, b = samples / "s1/1.png", samples / "s1/3.png"
+    result = client.verify(a, b, fmr=0.001)
+    assert result
+    assert (result.false_match_rate, result.model) == (0.001, client.model().id)
+    assert not client.verify(a, STRANGER)
+    embedding = client.faces(a)[0].embedding
+    for given in (embedding, Embedding(np.array(embedding.vector, np.float32), embedding.model)):
+        mixed = client.verify(given, b)
+        assert mixed.similarity == pytest.approx(result.similarity, abs=1e-5)
+        assert (mixed.face_a, mixed.face_b) == (None, result.face_b)
+
+
+def test_a_persons_whole_life(client, samples):
+    photo, other = samples / "s1/1.png", samples / "s1/3.png"
+    assert client.put_gallery("staff", fpir=0.05).fpir == client.put_gallery("staff").fpir == 0.05
+    first, second = client.enroll("staff", "a", photo, client.faces(other)[0].embedding).faces
+    assert (first.has_crop, second.has_crop, second.box) == (True, False, None)
+    again = client.enroll("staff", "a", photo).faces[0]
+    assert (again.id, again.created) == (first.id, False)
+    assert Image.open(io.BytesIO(client.face_image("staff", "a", first.id))).size == (112, 112)
+
+    client.update_person("staff", "a", name="Ada")
+    assert client.update_person("staff", "a", metadata={"floor": 2}).name == "Ada"
+    assert client.identify("staff", other).faces[0].match.name == "Ada"
+    assert client.identify("staff", STRANGER).faces[0].match is None
+    person = client.update_person("staff", "a", name=None)
+    assert (person.name, person.metadata) == (None, {"floor": 2})
+
+    client.delete_face("staff", "a", second.id)
+    assert client.verify_person("staff", "a", other).match
+    assert client.gallery("staff").faces == 1
+    client.delete_person("staff", "a")
+    with pytest.raises(errors.NotFound):
+        client.person("staff", "a")
+
+
+def test_listings_page_by_themselves_and_odd_ids_come_back_unchanged(client, samples):
+    odd = ["a b", "50%", "%2F", "%2e%2e", "a?b#c", "a+b&c=d", "张伟", "...", "a\\b", "line\nbreak", " ", "🙂", "a;b"]
+    ids = [*odd, *(f"member {n}" for n in range(100))]
+    embedding = client.faces(samples / "s1/1.png")[0].embedding
+    for person in ids:
+        assert client.enroll("staff", person, embedding).person == person
+    assert [person.person for person in client.people("staff")] == ids
+    assert [person.person for person in client.people("staff", q="+b&")] == ["a+b&c=d"]
+    assert client.put_gallery("a?b#c 50%").name == "a?b#c 50%"
+
+
+@pytest.mark.parametrize("person", ["", ".", "..", "a/b", "\ud800", 7], ids=ascii)
+def test_an_id_that_no_address_can_hold_deletes_nothing(client, person):
+    with pytest.raises(errors.InvalidRequest):
+        client.delete_person("staff", person)
+    assert client.gallery("staff").name == "staff"
+
+
+def test_failures_are_named(client, url, samples, tmp_path, monkeypatch):
+    photo = samples / "s1/1.png"
+    with pytest.raises(errors.NoFace) as caught:
+        client.verify(photo, wall(tmp_path / "wall.png"))
+    assert caught.value.field == "image_b"
+    with pytest.raises(errors.ModelMismatch):
+        client.verify(photo, Embedding([1.0], "another"))
+    with pytest.raises(errors.UnsupportedFormat):
+        client.faces(b"no photo")
+    with pytest.raises(errors.InvalidImage):
+        client.faces(np.zeros((50, 50, 3)))
+    for wrong in (tmp_path / "absent.jpg", io.StringIO("text"), None, Embedding([float("nan")], "any")):
+        with pytest.raises(errors.InvalidRequest):
+            client.verify(wrong, photo)
+    with Client(url) as keyless, pytest.raises(errors.Unauthorized):
+        keyless.model()
+    monkeypatch.setenv("VIRTFACE_API_KEY", KEY)
+    with Client(url) as keyed:
+        assert keyed.model() == client.model()
+
+
+def test_a_server_that_is_not_there_is_unavailable():
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        with Client(f"http://127.0.0.1:{unheard.getsockname()[1]}") as client, pytest.raises(errors.Unavailable):
+            client.model()
+
+
+@pytest.fixture
+def refusing(monkeypatch):
+    """A server under the prefix /faces that gives `answer` to every request, and keeps the requests."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def refuse(self):
+            server.requests.append((self.path, self.rfile.read(int(self.headers.get("Content-Length", 0)))))
+            status, code = server.answer
+            self.send_response(status)
+            self.send_header("Retry-After", "2")
+            self.end_headers()
+            self.wfile.write(json.dumps({"code": code, "detail": "No."}).encode() if code else b"<html>")
+
+        do_POST = do_DELETE = refuse  # noqa: N815
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests, server.waits = [], []
+        monkeypatch.setattr(time, "sleep", server.waits.append)
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        with Client(f"http://127.0.0.1:{server.server_port}/faces", retries=2) as server.client:
+            yield server
+        server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("answer", "error", "enrolments", "deletions"),
+    [
+        ((503, "overloaded"), errors.Overloaded, 3, 3),
+        ((503, "unavailable"), errors.Unavailable, 3, 1),
+        ((503, None), errors.Unavailable, 3, 1),
+        ((502, None), errors.Unavailable, 1, 1),
+        ((413, None), errors.TooLarge, 1, 1),
+        ((409, "a_future_code"), errors.VirtfaceError, 1, 1),
+    ],
+)
+def test_only_a_503_is_retried_and_only_where_that_is_safe(refusing, answer, error, enrolments, deletions):
+    refusing.answer = answer
+    with pytest.raises(error):
+        refusing.client.enroll("g", "p", io.BytesIO(b"the photo"))
+    with pytest.raises(error):
+        refusing.client.delete_person("g", "p")
+    assert [b"the photo" in body for _, body in refusing.requests] == [True] * enrolments + [False] * deletions
+    assert refusing.requests[-1][0] == "/faces/v1/galleries/g/people/p"
+    assert len(refusing.waits) == enrolments + deletions - 2
+    assert all(2 <= wait <= 8 for wait in refusing.waits)
