@@ -42,7 +42,7 @@ class _Registration:
         self._plane = np.vstack([np.ones_like(self._points[0]), self._points / (_SIDE / 2) - 1])
         values = fixed[inner].ravel()
         self._target = _unit(values)
-        effects = np.concatenate([slope[inner].ravel() * self._plane for slope in np.gradient(fixed)])
+        effects = np.concatenate([slope[inner].ravel() * self._plane for slope in np.array(np.gradient(fixed))])
         effects /= np.linalg.norm(values - values.mean()) + 1e-6
         self._solver = np.linalg.inv(effects @ effects.T + 1e-6 * np.eye(6, dtype=np.float32)) @ effects
 

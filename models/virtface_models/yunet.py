@@ -81,11 +81,11 @@ def _any_size_graph(file: Path) -> bytes:
             chains.append(chain)
             heads |= {node.output[0] for node in chain}
         source = chains[0][0].input[0]
-        for layer, options in enumerate(({}, {"group": 16, "pads": [1] * 4})):
+        for layer, (group, pad) in enumerate(((1, 0), (16, 1))):
             names = [f"head_{stride}_{layer}_{part}" for part in ("weight", "bias", "output")]
             for place in (0, 1):
                 weights[names[place]] = np.concatenate([weights[chain[layer].input[place + 1]] for chain in chains])
-            head_nodes.append(helper.make_node("Conv", [source, *names[:2]], names[2:], **options))
+            head_nodes.append(helper.make_node("Conv", [source, *names[:2]], names[2:], group=group, pads=[pad] * 4))
             source = names[2]
         head_nodes.append(helper.make_node("Reshape", [source, "flat"], [f"cells_{stride}"]))
     weights["flat"] = np.array([0, 0, -1], np.int64)

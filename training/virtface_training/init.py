@@ -74,7 +74,7 @@ def _require_same_embeddings(backbone: nn.Module, pack: Pack) -> None:
     crops = [Image.fromarray(tile).resize((size, size), Image.Resampling.BILINEAR) for tile in noise]
     served = torch.from_numpy(Embedder(pack, device="cpu", threads=1, exact=True)(crops))
     with torch.no_grad():
-        converted = backbone.eval()(as_images(torch.from_numpy(np.stack(crops))))
+        converted = backbone.eval()(as_images(torch.from_numpy(np.array(crops))))
     backbone.train()
     if not (cosine := torch.cosine_similarity(served, converted).min().item()) > 0.9999:
         raise InvalidRequest(

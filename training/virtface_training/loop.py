@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 from virtface_models.terminal import note
@@ -43,7 +44,7 @@ def run_steps(
                     meter.log_progress(step, recipe.optimizer.rate * factor, deadline)
             if batches.epochs_done(step) > batches.epochs_done(step - 1):
                 # Through on_leader, the others wait for it without a GPU collective timing out.
-                world.on_leader(lambda done=step: meter and meter.log_epoch(done, validation))  # type: ignore[misc]
+                world.on_leader(partial(meter.log_epoch, step, validation) if meter else lambda: None)
             if due or last:
                 save(step)
                 saved_at = time.monotonic()

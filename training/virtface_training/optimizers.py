@@ -35,7 +35,7 @@ class _SampledAdamW(SparseAdam):
         (vectors,) = group["params"]
         vectors.grad = vectors.grad.coalesce()
         vectors[vectors.grad.indices()[0]] *= 1 - group["lr"] * group["weight_decay"]
-        super().step()
+        super().step()  # type: ignore[no-untyped-call]
 
 
 def class_optimizer(vectors: Tensor, spec: OptimizerSpec, *, sampled: bool) -> Optimizer:

@@ -104,7 +104,7 @@ class Archive:
                 self.contents = self._read_contents()
                 for name, expected in self.contents.sha256.items():
                     with self.open(name) as member:
-                        if hashlib.file_digest(member, "sha256").hexdigest() != expected:  # type: ignore[arg-type]
+                        if hashlib.file_digest(member, "sha256").hexdigest() != expected:  # type: ignore[call-overload]
                             raise ValueError(f"{name} does not have its hash")
         except BaseException:
             self._file.close()

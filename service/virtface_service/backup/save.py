@@ -39,7 +39,7 @@ def backup(deployment: Deployment, path: Path) -> Contents:
         keys = [SavedKey(**row) for row in connection.execute(select(api_keys)).mappings()]
         if not galleries and not keys:  # An empty archive must not replace last night's good one.
             raise NotFound("There is no gallery and no key to back up. Check --data-dir and --database-url.")
-        hashes = {}
+        hashes: dict[str, str] = {}
         for pack in sorted({gallery.pack for gallery in galleries} | ({choice.pack} if choice else set())):
             for name in PACK_FILES:
                 hashes |= _write(archive, pack_member(pack, name), pack_rows.read_file(connection, pack, name))

@@ -1,7 +1,7 @@
 """`virtface enroll` and `virtface identify`. Both may run beside a live server."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,18 +14,16 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-Aligned = Annotated[bool, typer.Option("--aligned", help="The photos are ready crops: skip detection.")]
-
 
 @commands.command()
 def enroll(
     gallery: Annotated[str, typer.Argument(help="The gallery's name. It is created if absent.")],
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder of <person>/<photo>.")],
     face: Annotated[
-        Literal["dominant", "largest", "center", "only"],
+        options.Choice,
         typer.Option("--face", help="Which face to take from a photo with several."),
     ] = "dominant",
-    aligned: Aligned = False,
+    aligned: options.Aligned = False,
     force: Annotated[bool, typer.Option("--force", help="Also enrol faces of poor quality.")] = False,
     model: options.Model = None,
     device: options.Device = "cpu",
@@ -70,7 +68,7 @@ def identify(
         float | None, typer.Option("--fpir", help="The wanted chance that a stranger matches anyone.")
     ] = None,
     threshold: options.Threshold = None,
-    aligned: Aligned = False,
+    aligned: options.Aligned = False,
     model: options.Model = None,
     device: options.Device = "cpu",
     data_dir: options.DataDir = None,

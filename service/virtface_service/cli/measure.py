@@ -2,13 +2,13 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from virtface_models.errors import InvalidRequest
 from virtface_models.terminal import note, progress, say, say_json
-from virtface_service.cli.options import Device, Fmr, Json, Model, Threshold
+from virtface_service.cli.options import Aligned, Choice, Device, Fmr, Json, Model, Threshold
 
 if TYPE_CHECKING:
     from virtface_models.engine import FaceChoice, FaceEngine
@@ -19,10 +19,9 @@ commands = typer.Typer()
 _MOST_NOTES = 20
 
 Face = Annotated[
-    Literal["center", "dominant", "largest", "only"],
+    Choice,
     typer.Option("--face", help="Which face is the labelled one, in a photo of several."),
 ]
-Aligned = Annotated[bool, typer.Option("--aligned", help="The images are ready crops: skip detection.")]
 
 
 @commands.command("evaluate")

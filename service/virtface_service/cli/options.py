@@ -1,9 +1,11 @@
 """Flags that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
+
+Choice = Literal["dominant", "largest", "center", "only"]
 
 Model = Annotated[
     str | None,
@@ -28,4 +30,5 @@ DatabaseUrl = Annotated[
 ]
 Fmr = Annotated[float | None, typer.Option("--fmr", help="The wanted chance that two different people match.")]
 Threshold = Annotated[float | None, typer.Option("--threshold", help="A cosine to use in place of an error rate.")]
+Aligned = Annotated[bool, typer.Option("--aligned", help="The images are ready crops: skip detection.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]

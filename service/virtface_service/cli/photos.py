@@ -1,7 +1,6 @@
 """`virtface verify` and `virtface embed`: photos in, no gallery needed."""
 
 from contextlib import nullcontext
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,13 +16,6 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 
-class Choice(StrEnum):
-    dominant = "dominant"
-    largest = "largest"
-    center = "center"
-    only = "only"
-
-
 @commands.command()
 def verify(
     a: Annotated[Path, typer.Argument(help="A photo.")],
@@ -31,8 +23,8 @@ def verify(
     model: options.Model = None,
     fmr: options.Fmr = None,
     threshold: options.Threshold = None,
-    face_a: Annotated[Choice, typer.Option(help="Which face of A is meant, if it has several.")] = Choice.dominant,
-    face_b: Annotated[Choice, typer.Option(help="The same for B.")] = Choice.dominant,
+    face_a: Annotated[options.Choice, typer.Option(help="Which face of A is meant, if it has several.")] = "dominant",
+    face_b: Annotated[options.Choice, typer.Option(help="The same for B.")] = "dominant",
     aligned_a: Annotated[bool, typer.Option("--aligned-a", help="A is an aligned crop: skip detection.")] = False,
     aligned_b: Annotated[bool, typer.Option("--aligned-b", help="The same for B.")] = False,
     device: options.Device = "cpu",
@@ -54,8 +46,8 @@ def verify(
         b,
         fmr=fmr,
         threshold=threshold,
-        face_a=face_a.value,
-        face_b=face_b.value,
+        face_a=face_a,
+        face_b=face_b,
         aligned_a=aligned_a,
         aligned_b=aligned_b,
     )
@@ -73,8 +65,8 @@ def embed(
     paths: Annotated[list[Path], typer.Argument(help="Photos, or folders of them.")],
     out: Annotated[Path | None, typer.Option(help="Write NumPy arrays, a row for each face, to this .npz.")] = None,
     model: options.Model = None,
-    face: Annotated[Choice | None, typer.Option(help="Take one face from each photo. Default: all.")] = None,
-    aligned: Annotated[bool, typer.Option("--aligned", help="The images are aligned crops: skip detection.")] = False,
+    face: Annotated[options.Choice | None, typer.Option(help="Take one face from each photo. Default: all.")] = None,
+    aligned: options.Aligned = False,
     device: options.Device = "cpu",
     as_json: Annotated[bool, typer.Option("--json", help="With --out, print the summary as JSON.")] = False,
 ) -> None:
@@ -98,7 +90,7 @@ def embed(
     engine = FaceEngine(model, device=device)
 
     def faces_in(path: Path) -> "list[Face]":
-        return [engine.face(path, face=face.value, aligned=aligned)] if face else engine.faces(path, aligned=aligned)
+        return [engine.face(path, face=face, aligned=aligned)] if face else engine.faces(path, aligned=aligned)
 
     counts = dict.fromkeys(("photos", "faces", "without_face", "skipped"), 0)
     with face_arrays(out, engine.pack) if out else nullcontext() as add, progress("Embedding") as advance:

@@ -4,7 +4,7 @@ import secrets
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from sqlalchemy import Connection, Select, bindparam, delete, select, update
+from sqlalchemy import Connection, bindparam, delete, select, update
 
 from virtface_service.store.database import insert_if_absent
 from virtface_service.store.erasure import erase
@@ -45,7 +45,7 @@ def find(connection: Connection, name: str, *, lock: bool = False) -> GalleryRow
 def listed(connection: Connection, *, after: str | None = None, limit: int | None = None) -> list[GalleryRow]:
     # Code-point order on both databases, whatever PostgreSQL's locale.
     name = galleries.c.name.collate("BINARY" if connection.dialect.name == "sqlite" else "C")
-    query: Select[Any] = select(galleries).where(name > (after or "")).order_by(name).limit(limit)
+    query = select(galleries).where(name > (after or "")).order_by(name).limit(limit)
     return [GalleryRow(*row) for row in connection.execute(query)]
 
 

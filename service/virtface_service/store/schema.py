@@ -31,7 +31,7 @@ def _personal(name: str, *columns: Column[Any], unique: tuple[str, ...], lookup:
 
     Every column may be NULL because an erased row stays behind, empty, in SQLite: see `erasure`.
     """
-    live = {"sqlite_where": text("gallery_id IS NOT NULL")}
+    live: dict[str, Any] = {"sqlite_where": text("gallery_id IS NOT NULL")}
     return Table(
         name,
         metadata,

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from virtface_training.backbones.prelu import PReLU
 
-DEPTHS = {
+DEPTHS: dict[str, tuple[int, ...]] = {
     "iresnet18": (2, 2, 2, 2),
     "iresnet34": (3, 4, 6, 3),
     "iresnet50": (3, 4, 14, 3),

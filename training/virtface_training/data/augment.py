@@ -59,7 +59,7 @@ def _chance(images: Tensor, share: float) -> Tensor:
 
 
 def _grey(images: Tensor) -> Tensor:
-    red, green, blue = images.split(1, dim=1)
+    red, green, blue = torch.split(images, 1, dim=1)
     return 0.299 * red + 0.587 * green + 0.114 * blue
 
 
@@ -70,7 +70,7 @@ def _resize(images: Tensor, size: int) -> Tensor:
 
 def _patch(images: Tensor) -> Tensor:
     """A rectangle for each image, with sides of 15% to 45% of it."""
-    centre, side = torch.rand(2, 2, len(images), 1, device=images.device)
+    centre, side = torch.rand(2, 2, len(images), 1, device=images.device).unbind()
     places = torch.linspace(0, 1, images.shape[-1], device=images.device)
-    rows, columns = (places - centre).abs() < 0.075 + 0.15 * side
+    rows, columns = ((places - centre).abs() < 0.075 + 0.15 * side).unbind()
     return rows[:, None, :, None] & columns[:, None, None, :]

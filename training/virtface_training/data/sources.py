@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -36,7 +37,7 @@ def open_faces(
     records = source if source.suffix == ".rec" else source / "train.rec"
     if records.is_file():
         state = state_of([records, records.with_suffix(".idx")])
-        crops: partial[CropSource] = partial(RecordCrops, records)
+        crops: Callable[[], CropSource] = partial(RecordCrops, records)
     else:
         photos, loose = list_people(source)
         state = state_of((path for _, path in photos), aligned, loose)
