@@ -2,6 +2,7 @@
 
 import cmath
 import math
+from collections.abc import Sequence
 
 from virtface_models.align import warp
 from virtface_models.detectors import Detector
@@ -21,16 +22,17 @@ _OVERSHOOT = 1.7
 _MOST_LOOKS = 4
 
 
-def confirm(photo: Photo, detector: Detector, guess: Sighting, *, any_way_up: bool) -> Sighting | None:
-    """The face with better landmarks, or None where there is no face after all."""
+def confirm(photo: Photo, detector: Detector, guess: Sighting, sure: Sequence[Sighting]) -> Sighting | None:
+    """The face with better landmarks, or None where there is no face after all. `sure` faces show which way is up."""
+    ways_up = [0, *(face.roll for face in sure)]
     best = _levelled(photo, detector, guess, guess.roll)
-    if any_way_up and _score(best) < SURE:
+    if _score(best) < SURE and not any(face.stands_at(0) for face in sure):
         turns = [_look(photo, detector, guess, guess.roll + eighth * math.pi / 4) for eighth in range(1, 8)]
         if turned := max(turns, key=_score):
             turned = _levelled(photo, detector, turned, turned.roll)
-            if _score(turned) >= min(_score(best) + _NOISE, SURE) and _accepted(turned, guess):
+            if _score(turned) >= min(_score(best) + _NOISE, SURE) and _accepted(turned, guess, ways_up):
                 return turned
-    return best if _accepted(best, guess) else None
+    return best if _accepted(best, guess, ways_up) else None
 
 
 def _levelled(photo: Photo, detector: Detector, guess: Sighting, angle: float) -> Sighting | None:
@@ -54,9 +56,9 @@ def _look(photo: Photo, detector: Detector, guess: Sighting, angle: float) -> Si
     return next((face for face in seen if face.same_place(guess)), None)
 
 
-def _accepted(face: Sighting | None, guess: Sighting) -> bool:
+def _accepted(face: Sighting | None, guess: Sighting, ways_up: Sequence[float]) -> bool:
     """Each look and each turn is another chance to see a face in a pattern, so it raises the bar."""
-    if face is None or not face.upright:
+    if face is None or not any(map(face.stands_at, ways_up)):
         return _score(face) >= _ACCEPTED_TURNED
     return face.confidence >= _ACCEPTED or min(face.confidence, guess.confidence) >= _ACCEPTED_TWICE
 

@@ -28,7 +28,7 @@ def find_faces(photo: Photo, overview: tuple[Image.Image, Placement], detector: 
     search.scan(*overview)
     if not search.sure:
         search.scan(*_from_afar(*overview))
-    if not search.sure_upright:
+    if not any(face.stands_at(0) for face in search.sure):
         for turned in _turns(*overview):
             search.scan(*turned)
     # A face that shows only at full size is under 20 pixels, and too small to recognise.
@@ -47,12 +47,8 @@ class _Search:
         self.faces: list[Sighting] = []
 
     @property
-    def sure(self) -> bool:
-        return any(face.confidence >= SURE for face in self.faces)
-
-    @property
-    def sure_upright(self) -> bool:
-        return any(face.confidence >= SURE and face.upright for face in self.faces)
+    def sure(self) -> list[Sighting]:
+        return [face for face in self.faces if face.confidence >= SURE]
 
     def scan(self, image: Image.Image, where: Placement, largest: float = math.inf) -> None:
         for seen in self._detector(image):
@@ -62,7 +58,7 @@ class _Search:
             if seen.confidence >= SURE and abs(seen.roll) < LEVEL and _CLEAR <= seen.size <= _LARGE:
                 self._add(guess)
             elif self._doubts < (_MOST_DOUBTS if seen.confidence < SURE else 2 * _MOST_DOUBTS):
-                face = confirm(self._photo, self._detector, guess, any_way_up=not self.sure_upright)
+                face = confirm(self._photo, self._detector, guess, self.sure)
                 if face and self._is_news(face):
                     self._add(face)
                 else:

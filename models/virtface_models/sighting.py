@@ -1,6 +1,7 @@
 """What a detector sees, before it is confirmed, aligned and embedded."""
 
 import cmath
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -30,9 +31,8 @@ class Sighting(NamedTuple):
         across, down = right_eye - left_eye + right_mouth - left_mouth, left_mouth + right_mouth - left_eye - right_eye
         return cmath.phase(across - 1j * down)
 
-    @property
-    def upright(self) -> bool:
-        return abs(self.roll) < cmath.pi / 6
+    def stands_at(self, roll: float) -> bool:
+        return abs(math.remainder(self.roll - roll, math.tau)) < math.pi / 6
 
     def in_photo(self, view: Placement) -> "Sighting":
         scale, landmarks = abs(view.step), tuple(view.to_photo(point) for point in self.landmarks)

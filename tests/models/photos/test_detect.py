@@ -2,7 +2,7 @@ import os
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from benchmarks import variants
 from benchmarks.robustness import Trial
@@ -29,7 +29,7 @@ def scene(size, *placed):
 
 @pytest.fixture(scope="module")
 def trial(sface, files):
-    return trial_of(sface, files[:24])
+    return trial_of(sface, files)
 
 
 @pytest.mark.parametrize("name", _FRAMINGS)
@@ -42,10 +42,14 @@ def test_a_large_photo_keeps_its_matches(sface, files, name):
     assert trial_of(sface, files[:2]).matches_kept(variants.LOSSY[name]) == 1
 
 
+def test_a_profile_is_found_upside_down_beside_clearer_faces(sface, files):
+    assert sface.face(variants.LOSSY["turned 180°"](files[4])).embedding @ sface.face(files[4]).embedding >= 0.8
+
+
 def test_a_jpeg_decoded_small_gives_the_embedding_of_its_full_pixels(sface, files):
     for file in files[:12:4]:
         jpeg = variants.oriented(variants.enlarged(variants.load(file), (1503, 2001)), 6, "JPEG")
-        upright = variants.load(jpeg).transpose(Image.Transpose.ROTATE_270)
+        upright = ImageOps.exif_transpose(variants.load(jpeg))
         assert sface.face(jpeg).embedding @ sface.face(upright).embedding >= 0.99
 
 
