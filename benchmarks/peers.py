@@ -9,21 +9,22 @@ import cv2
 import numpy as np
 
 from virtface_models.catalog import YUNET, load_pack
+from virtface_models.pack import Pack
 
 Pipeline = Callable[[bytes], Any]
 
 
-def opencv_recognizer() -> Any:
+def opencv_recognizer(sface: Pack) -> Any:
     """OpenCV 5 refuses the published SFace file, so it gets the same mended float32 graph as we do."""
     cv2.setNumThreads(1)
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
-    graph = np.frombuffer(load_pack("sface").graph(), np.uint8)
+    graph = np.frombuffer(sface.graph(), np.uint8)
     return cv2.FaceRecognizerSF.create("onnx", graph, np.empty(0, np.uint8))
 
 
 def opencv(detect_at: int) -> Pipeline:
     """Decodes in full, detects with the longer side at `detect_at` pixels, and embeds the largest face."""
-    recognizer = opencv_recognizer()
+    recognizer = opencv_recognizer(load_pack("sface"))
     detector = cv2.FaceDetectorYN.create(str(YUNET.fetch()), "", (detect_at, detect_at), 0.7)
 
     def embed(file: bytes) -> Any:

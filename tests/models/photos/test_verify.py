@@ -25,7 +25,7 @@ def test_one_person_matches_and_two_do_not(engine, orl):
 
 
 def test_crops_and_embeddings_agree_with_opencv(sface, files):
-    recognizer = peers.opencv_recognizer()
+    recognizer = peers.opencv_recognizer(sface.pack)
     for file in files[::8]:
         face = sface.face(file)
         theirs = recognizer.feature(np.ascontiguousarray(face.crop[..., ::-1]))[0]

@@ -12,7 +12,7 @@ from PIL import Image
 
 from tests.service.live import live_server
 
-MODEL = "/tmp/HTTP/sface"
+MODEL = "virtface-s1"
 PERSON = "/v1/galleries/{gallery}/people/{person}"
 NEEDS = {
     ("POST", "/v1/verify"): "match",
