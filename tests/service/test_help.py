@@ -55,7 +55,7 @@ def test_help_imports_nothing_heavy():
 
 def test_the_client_imports_no_model_and_no_server():
     _, modules = imported_by("from virtface_service import Client")
-    assert modules & HEAVY <= {"httpx", "pydantic"}
+    assert modules & HEAVY <= {"httpx", "pydantic", "PIL", "numpy"}  # it takes PIL images and arrays
 
 
 def test_a_mistyped_example_is_noticed():

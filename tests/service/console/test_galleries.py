@@ -1,7 +1,7 @@
 import shutil
 
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image
 from playwright.sync_api import expect
 
 from tests.service.console.pictures import wall
@@ -24,9 +24,9 @@ def fill(folder, photos):
 
 def test_a_folder_is_enrolled_with_a_reason_for_each_skip(page, gallery, client, samples, tmp_path):
     face = samples / "s1/1.png"
-    ImageOps.expand(Image.open(samples / "s3/1.png").resize((20, 24)), 20).save(tmp_path / "tiny.png")
+    Image.open(samples / "s3/1.png").point(lambda level: level // 12).save(tmp_path / "dark.png")
     photos = {"Zoë #1/a.png": face, "Zoë #1/old/b.png": samples / "s1/3.png", "Zoë #1/.DS_Store": face}
-    skipped = {"loose.png": face, "b/wall.png": wall(tmp_path / "wall.png"), "c/tiny.png": tmp_path / "tiny.png"}
+    skipped = {"loose.png": face, "b/wall.png": wall(tmp_path / "wall.png"), "c/dark.png": tmp_path / "dark.png"}
     folder = fill(tmp_path / "team", photos | skipped)
 
     choose(page, button(page, "Choose a folder"), folder)
@@ -57,7 +57,7 @@ def test_an_enrolment_outlasts_a_look_elsewhere_and_can_be_stopped(page, gallery
     choose(page, button(page, "Choose a folder"), samples / "s1")
     expect(page.get_by_text("0 of 10:")).to_be_visible()
     visit(page, "Model")
-    expect(page.get_by_text("Training data")).to_be_visible()
+    expect(page.get_by_text("Training data", exact=True)).to_be_visible()
     page.go_back()
     button(page, "Stop").click()
     for route in held:

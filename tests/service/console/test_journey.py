@@ -97,7 +97,7 @@ def test_verify_enrol_identify_and_delete(page, server, keyed, samples, group, k
         assert list(client.galleries()) == []
 
     visit(page, "Model")
-    expect(page.get_by_text("Training data")).to_be_visible()
+    expect(page.get_by_text("Training data", exact=True)).to_be_visible()
     assert fits_the_window(page)
 
 

@@ -69,7 +69,7 @@ def test_a_refused_enrolment_stores_nothing_not_even_its_good_photos(deployment,
 
 
 def test_a_poor_face_is_enrolled_only_by_force(deploy, samples):
-    galleries, tiny = deploy().galleries, as_png(Image.open(samples / "s1/1.png").resize((10, 10)))
+    galleries, tiny = deploy().galleries, as_png(Image.open(samples / "s1/1.png").resize((16, 16)))
     galleries.put("staff", {})
     with pytest.raises(PoorQuality, match="force"):
         galleries.enroll("staff", "ada", [tiny], aligned=True)
