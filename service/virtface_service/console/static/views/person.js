@@ -11,7 +11,7 @@ const day = (time) => new Date(time).toLocaleDateString(undefined, { dateStyle: 
 /** Resolves, once the dialog is closed, to whether anything was changed. */
 export async function openPerson(api, gallery, person) {
   const path = ["galleries", gallery, "people", person.person];
-  const label = h("input", { value: person.name, placeholder: "None", dir: "auto" });
+  const label = h("input", { value: person.name, placeholder: "No name yet", dir: "auto" });
   const outcome = h("div", { role: "status" });
   const writable = api.may("write");
   let changed = false;
