@@ -10,7 +10,7 @@ from benchmarks.table import HEADER, Options, cpu_name
 from virtface_models.cpus import available_cpus
 
 PARTS = ("engine", "search", "service")
-CHECKS = ("precision", "robustness")
+CHECKS = ("precision", "robustness", "training")
 
 
 def main() -> None:

@@ -28,6 +28,7 @@ def rows(options: Options) -> Iterator[Row]:
     with _on_cores(1):
         sface = FaceEngine("sface", threads=1)
         yield from _small_photos(sface, files, rounds)
+        yield _embedding_alone(sface, files, rounds)
         large = [_twelve_megapixels(file) for file in files[::12]]
         seconds = _seconds_each({"ours": sface.face, "OpenCV": peers.opencv(640)}, large, rounds)
         work = f"12 MP JPEG of {statistics.mean(map(len, large)) / 1e6:.1f} MB to embedding, sface"
@@ -57,6 +58,16 @@ def _small_photos(sface: FaceEngine, files: Sequence[bytes], rounds: int) -> Ite
     yield speed_row(f"{_SMALL}, virtface-s1 with the YuNet file", seconds["bundled"], *peer, 4)
     if "yuface" in seconds:
         yield speed_row(f"{_SMALL}, virtface-s1 with yuface", seconds["yuface"], *peer)
+
+
+def _embedding_alone(sface: FaceEngine, files: Sequence[bytes], rounds: int) -> Row:
+    crops, bundled = {file: sface.face(file).crop[None] for file in files}, FaceEngine("virtface-s1", threads=1)
+    pipelines = {
+        "bundled": lambda file: bundled.embed_crops(crops[file]),
+        "sface": lambda file: sface.embed_crops(crops[file]),
+    }
+    seconds = _seconds_each(pipelines, files, rounds)
+    return speed_row("Aligned crop to embedding, virtface-s1", seconds["bundled"], "our sface", seconds["sface"], 4)
 
 
 def _seconds_each(pipelines: Mapping[str, peers.Pipeline], files: Sequence[bytes], rounds: int) -> dict[str, float]:
