@@ -59,8 +59,14 @@ def test_sface_accuracy(sface, pair_list):
     assert pack.manifest.accuracy["lfw"] == pytest.approx(result["accuracy"], abs=0.002)
 
 
-def test_bundled_accuracy(embedded, pair_list):
-    assert evaluate(*embedded("virtface-s1"), pair_list).accuracy >= 0.91
+def test_bundled_accuracy_and_thresholds(embedded, pair_list):
+    pack, faces = embedded("virtface-s1")
+    result = evaluate(pack, faces, pair_list).to_json()
+    assert result["accuracy"] >= 0.95
+    assert pack.manifest.accuracy["lfw"] == pytest.approx(result["accuracy"], abs=0.004)
+    assert result["all_pairs"]["tar_at_fmr"]["0.001"] >= 0.65
+    for fmr in (1e-3, 1e-4):
+        assert fmr / 3 <= result["all_pairs"]["at_pack_thresholds"][str(fmr)]["false_matches"]["rate"] <= fmr * 3
 
 
 @pytest.mark.parametrize("fmr", [1e-3, 1e-4])
