@@ -4,8 +4,10 @@ import os
 import statistics
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from importlib.util import find_spec
+from multiprocessing import get_context
 from unittest import mock
 
 import numpy as np
@@ -34,8 +36,8 @@ def rows(options: Options) -> Iterator[Row]:
         work = f"12 MP JPEG of {statistics.mean(map(len, large)) / 1e6:.1f} MB to embedding, sface"
         yield speed_row(work, seconds["ours"], "OpenCV, detecting at 640 px", seconds["OpenCV"], 2)
     if available_cpus() > 1:
-        yield _two_cores("sface", files, rounds)
-        yield _two_cores("virtface-s1", files * 2, rounds)
+        yield _two_cores("sface", files * 2, rounds)
+        yield _two_cores("virtface-s1", files * 4, rounds)
 
 
 def _small_photos(sface: FaceEngine, files: Sequence[bytes], rounds: int) -> Iterator[Row]:
@@ -85,21 +87,24 @@ def _seconds_each(pipelines: Mapping[str, peers.Pipeline], files: Sequence[bytes
 
 
 def _two_cores(model: str, files: Sequence[bytes], rounds: int) -> Row:
-    rates = []
-    for cores in (1, 2):
-        with _on_cores(cores):
-            engine = FaceEngine(model, threads=cores)
-            times = []
-            for _ in range(rounds + 1):
-                started = time.perf_counter()
-                list(each_result(engine.face, files, threads=cores))
-                times.append(time.perf_counter() - started)
-        rates.append(len(files) / statistics.median(times[1:]))
-    one, two = rates
+    """Each count gets a new process: OpenVINO keeps to the cores that it was allowed when it first started."""
+    rates: dict[int, list[float]] = {1: [], 2: []}
+    for cores in [1, 2] * rounds:
+        with _on_cores(cores), ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+            rates[cores].append(fresh.submit(_photos_per_second, model, files, cores).result())
+    one, two = map(statistics.median, rates.values())
     work = f"Two cores against one, {model}"
     return Row(
         work, f"{two:.0f} photos/s", f"one core: {one:.0f} photos/s", f"{two / one:.2f}×", "1.7×", two / one >= 1.7
     )
+
+
+def _photos_per_second(model: str, files: Sequence[bytes], cores: int) -> float:
+    engine = FaceEngine(model, threads=cores)
+    list(each_result(engine.face, files[:20], threads=cores))
+    started = time.perf_counter()
+    list(each_result(engine.face, files, threads=cores))
+    return len(files) / (time.perf_counter() - started)
 
 
 def _twelve_megapixels(file: bytes) -> bytes:
@@ -111,7 +116,7 @@ def _twelve_megapixels(file: bytes) -> bytes:
 
 @contextmanager
 def _on_cores(count: int) -> Iterator[None]:
-    """Holds for this thread and for those that it starts, where the system can pin at all."""
+    """Holds for this thread and for the threads and processes that it starts, where the system can pin at all."""
     if not hasattr(os, "sched_setaffinity"):
         yield
         return
