@@ -1,5 +1,6 @@
 """Both databases, and two tiny models for tests that are about storing faces rather than telling them apart."""
 
+import sys
 from importlib.util import find_spec
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from tests.conftest import require
 from tests.service.postgres import postgres_programs, running_postgres
 from tests.service.stored import tiny_pack
+from virtface_service.cli import main
 from virtface_service.deployment import Deployment
 
 
@@ -57,3 +59,16 @@ def deploy(tmp_path, old_pack):
 @pytest.fixture
 def deployment(deploy, database_url):
     return deploy(database_url=database_url)
+
+
+@pytest.fixture
+def run_virtface(monkeypatch, capsys):
+    """Runs a command and returns its exit status, output and notes."""
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["virtface", *map(str, words)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return run

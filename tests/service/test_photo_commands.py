@@ -1,27 +1,17 @@
 import json
 import shutil
-import sys
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from virtface_service.cli import main
-
 pytest.importorskip("yuface")
 
 
 @pytest.fixture
-def virtface(monkeypatch, capsys, samples):
+def virtface(run_virtface, monkeypatch, samples):
     monkeypatch.chdir(samples)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["virtface", *map(str, arguments), "--model", "virtface-s1"])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
+    return lambda *words: run_virtface(*words, "--model", "virtface-s1")
 
 
 @pytest.fixture

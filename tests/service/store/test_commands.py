@@ -2,29 +2,19 @@
 
 import json
 import shutil
-import sys
 
 import pytest
 
 from tests.service.stored import embedding
 from virtface_models.engine import FaceEngine
-from virtface_service.cli import main
 
 
 @pytest.fixture
-def virtface(tmp_path, old_pack, monkeypatch, capsys):
-    """Runs a command and returns its exit status, output and notes."""
+def virtface(run_virtface, tmp_path, old_pack, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("VIRTFACE_DATA_DIR", str(tmp_path / "data"))
     monkeypatch.setenv("VIRTFACE_MODEL", str(old_pack.weights.parent))
-
-    def run(*words):
-        monkeypatch.setattr(sys, "argv", ["virtface", *map(str, words)])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code, *capsys.readouterr()
-
-    return run
+    return run_virtface
 
 
 @pytest.fixture
