@@ -10,6 +10,7 @@ from torch import nn
 from virtface_models.pack import Preprocessing, write_pack
 from virtface_training.backbones import NAMES, build_backbone
 from virtface_training.backbones.prelu import PReLU
+from virtface_training.backbones.winograd import WinogradConv
 from virtface_training.data.augment import as_images
 from virtface_training.export import export_onnx, served_embeddings
 from virtface_training.recipe import BackboneSpec
@@ -96,3 +97,24 @@ def test_our_prelu_has_the_gradients_of_pytorchs(shape, slopes, precision):
         results.append((y, x.grad, layer.weight.grad))
     tolerance = 1e-5 if precision == torch.float32 else 0.02
     torch.testing.assert_close(*results, atol=tolerance, rtol=tolerance)
+
+
+@pytest.mark.parametrize(("height", "width"), [*((side, side) for side in range(1, 10)), (4, 7)])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_winograd_has_the_output_and_gradients_of_a_plain_convolution(height, width, layout):
+    torch.manual_seed(0)
+    layer = WinogradConv(64).to(memory_format=layout)
+    x = torch.randn(3, 64, height, width).contiguous(memory_format=layout).requires_grad_()
+    pull = torch.randn(x.shape)
+    ours, plain = layer(x), torch.conv2d(x, layer.weight, padding=1)
+    assert (ours.grad_fn.name() != plain.grad_fn.name()) == (2 <= height == width <= 8)
+    results = [(y, *torch.autograd.grad(y, (x, layer.weight), pull)) for y in (ours, plain)]
+    for found, expected in zip(*results, strict=True):
+        assert (found - expected).norm() < 2e-4 * expected.norm()
+
+
+def test_winograd_stays_out_of_evaluation_and_of_coarse_precisions():
+    layer, x = WinogradConv(64), torch.randn(2, 64, 7, 7)
+    with torch.autocast("cpu"):
+        assert torch.equal(layer(x), torch.conv2d(x, layer.weight, padding=1))
+    assert torch.equal(layer.eval()(x), torch.conv2d(x, layer.weight, padding=1))

@@ -130,6 +130,15 @@ def test_muon_evens_out_singular_values(shape):
     assert 0.6 < values.min() <= values.max() < 1.25
 
 
+@pytest.mark.parametrize("smallest", [1e-1, 1e-6, 1e-30])
+def test_muons_short_way_for_wide_matrices_agrees_with_the_long_one(smallest):
+    torch.manual_seed(0)
+    left, _, right = torch.linalg.svd(torch.randn(32, 288), full_matrices=False)
+    matrix = left * smallest ** torch.linspace(0, 1, 32) @ right
+    expected = orthogonalise(matrix.double())
+    assert (orthogonalise(matrix) - expected).norm() < 2e-3 * expected.norm()
+
+
 def test_the_rate_warms_up_holds_and_falls():
     spec = ScheduleSpec(warmup_steps=10, cooldown=0.5)
     assert [rate_factor(step, 100, spec) for step in (0, 9, 50, 75, 99)] == pytest.approx([0.1, 1, 1, 0.5, 0.02])

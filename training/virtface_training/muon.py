@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 
 _MOMENTUM = 0.9
+_STEPS = 5
+_LINEAR, _CUBIC, _QUINTIC = 3.4445, -4.775, 2.0315
 
 
 def orthogonalise(matrix: Tensor) -> Tensor:
@@ -17,10 +19,25 @@ def orthogonalise(matrix: Tensor) -> Tensor:
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalise(matrix.T).T
     x: Tensor = matrix / (matrix.norm() + 1e-7)
-    for _ in range(5):
+    if x.dtype == torch.float32 and x.shape[1] > 2 * x.shape[0]:
+        # The same steps on the small Gram matrix alone. bfloat16 is too coarse for that.
         gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+        whole = factor = _factor(gram)
+        for _ in range(_STEPS - 1):
+            gram = factor @ gram @ factor
+            factor = _factor(gram)
+            whole = factor @ whole
+        return whole @ x
+    for _ in range(_STEPS):
+        gram = x @ x.T
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=_CUBIC, alpha=_QUINTIC), x, beta=_LINEAR)
     return x
+
+
+def _factor(gram: Tensor) -> Tensor:
+    factor = torch.addmm(gram, gram, gram, beta=_CUBIC, alpha=_QUINTIC)
+    factor.diagonal().add_(_LINEAR)
+    return factor
 
 
 class Muon(torch.optim.Optimizer):

@@ -5,15 +5,19 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-
-def _convolution(inputs: int, outputs: int, stride: int = 1) -> list[nn.Module]:
-    return [nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False), nn.BatchNorm2d(outputs)]
+from virtface_training.backbones.winograd import WinogradConv
 
 
 class _Block(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.body = nn.Sequential(*_convolution(width, width), nn.ReLU(inplace=True), *_convolution(width, width))
+        self.body = nn.Sequential(
+            WinogradConv(width),
+            nn.BatchNorm2d(width),
+            nn.ReLU(inplace=True),
+            WinogradConv(width),
+            nn.BatchNorm2d(width),
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.relu_(self.body(x).add_(x))
@@ -28,8 +32,8 @@ class SmallNet(nn.Sequential):
         layers: list[nn.Module] = []
         channels = 3
         for width, count in zip(widths, blocks, strict=True):
-            layers += [*_convolution(channels, width, stride=2), nn.ReLU(inplace=True)]
-            layers += [_Block(width) for _ in range(count)]
+            layers += [nn.Conv2d(channels, width, 3, stride=2, padding=1, bias=False), nn.BatchNorm2d(width)]
+            layers += [nn.ReLU(inplace=True), *(_Block(width) for _ in range(count))]
             channels, size = width, (size + 1) // 2
         super().__init__(
             *layers,
