@@ -107,7 +107,7 @@ def _measure(run: Path, split: Split, lfw: PairCrops | None) -> Result:
     backbone = rebuild_backbone(checkpoint.recipe.backbone, checkpoint.graph)
     backbone.load_state_dict(checkpoint.backbone)
     learner = Learner(checkpoint.recipe, backbone, split.classes, World(torch.device("cpu")))
-    embeddings = embed(learner, split.read(split.held_out)).numpy()
+    embeddings = embed(learner, split.read(split.held_out), mirror=checkpoint.recipe.pack.mirror).numpy()
     return Result(
         accepted=accepted_at(embeddings, split.held_out_labels, [FMR])[FMR],
         lfw=lfw.accuracy(Pack.load(run / "pack")) if lfw else np.nan,

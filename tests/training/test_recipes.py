@@ -7,7 +7,7 @@ from virtface_training.recipe_file import load_recipe, recipe_keys, recipe_names
 
 
 def test_the_built_in_recipes_load_and_train_with_virtual_softmax():
-    assert recipe_names() == ["finetune", "gpu", "small", "smoke"]
+    assert recipe_names() == ["finetune", "gpu", "small", "small-again", "smoke"]
     assert {load_recipe(name).head.name for name in recipe_names()} == {"virtual"}
 
 
@@ -46,7 +46,7 @@ def test_a_recipe_loads_as_windows_saves_it(tmp_path, encoding):
 
 
 def test_a_missing_or_broken_recipe_is_explained(tmp_path):
-    with pytest.raises(InvalidRequest, match="one of: finetune, gpu, small, smoke"):
+    with pytest.raises(InvalidRequest, match="one of: finetune, gpu, small, small-again, smoke"):
         load_recipe("smal")
     (tmp_path / "mine.toml").write_text("seed = 1\n[head\n")
     with pytest.raises(InvalidRequest, match="line 2"):

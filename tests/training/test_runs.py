@@ -19,13 +19,14 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tests.service.live import VIRTFACE, live_server, wait_until
 from virtface_models import FaceEngine
 from virtface_models.errors import InvalidRequest, Unavailable
+from virtface_models.metrics import accepted_at
 from virtface_models.pack import Pack
 from virtface_training.checkpoint import read_checkpoint
 from virtface_training.data import open_faces
 from virtface_training.data.augment import as_images
 from virtface_training.data.batches import Batches
 from virtface_training.data.split import Split
-from virtface_training.export import export_pack
+from virtface_training.export import export_pack, served_embeddings
 from virtface_training.init import rebuild_backbone
 from virtface_training.recipe import DataSpec, ScheduleSpec
 from virtface_training.recipe_file import load_recipe
@@ -115,6 +116,21 @@ def test_photos_become_a_served_model_that_names_people_it_never_trained_on(samp
     scaled = np.array(Image.fromarray(face.crop).resize((56, 56), Image.Resampling.BILINEAR))
     expected = torch.nn.functional.normalize(backbone(as_images(torch.from_numpy(scaled)[None])))
     assert expected[0].detach().numpy() @ face.embedding > 0.999
+
+
+def test_a_run_reports_the_figure_of_its_mirrored_pack(crops, tmp_path):
+    outcome = run(crops, tmp_path / "run", "pack.mirror=true", "run.precision=float32")
+    with np.load(tmp_path / "run/held-out.npz") as held_out:
+        served = served_embeddings(Pack.load(outcome.pack), held_out["crops"], exact=True)
+        assert outcome.after["accepted"] == accepted_at(served, held_out["labels"], [1e-3])[1e-3]
+
+
+def test_a_second_round_goes_on_from_the_first_and_states_its_terms_once(crops, unbroken, tmp_path):
+    settings = ["data.aligned=true", "schedule.epochs=1", "schedule.first_source_epochs=1", "run.threads=1"]
+    outcome = train(load_recipe("small-again", settings), [crops], tmp_path / "run", init=str(unbroken))
+    first, second = (Pack.load(pack).manifest for pack in (unbroken / "pack", outcome.pack))
+    assert outcome.before["accepted"] == pytest.approx(read_log(unbroken)[-1]["accepted"], abs=0.01)
+    assert (second.licence, second.input) == (first.licence, first.input)
 
 
 def test_a_run_logs_to_json_lines_and_tensorboard(unbroken):

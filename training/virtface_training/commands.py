@@ -47,7 +47,9 @@ def train(
     out: Annotated[Path, typer.Option(help="A new folder for the run. It ends holding pack/ and report.html.")],
     recipe: Annotated[
         str | None,
-        typer.Argument(help="smoke, small, finetune, gpu or a TOML file. Default: small, or finetune with --init."),
+        typer.Argument(
+            help="smoke, small, small-again, finetune, gpu or a TOML file. Default: small, or finetune with --init."
+        ),
     ] = None,
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one key of the recipe.")

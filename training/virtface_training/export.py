@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor, nn
+from torch import nn
 from torch.nn import functional
 
 from virtface_models.calibration import measure_calibration
@@ -18,24 +18,13 @@ from virtface_models.errors import InvalidPack
 from virtface_models.faces import Floats, Pixels
 from virtface_models.metrics import accepted_at
 from virtface_models.pack import Pack, Preprocessing, require_empty, write_pack
+from virtface_training.backbones.mirrored import Mirrored
 from virtface_training.checkpoint import read_checkpoint
 from virtface_training.data.augment import as_images
 from virtface_training.init import rebuild_backbone
 from virtface_training.run_folder import HELD_OUT
 
 _LEAST_COSINE = 0.9999
-
-
-class Mirrored(nn.Module):
-    """Adds the features of a face and of its mirror image: better embeddings for twice the work."""
-
-    def __init__(self, backbone: nn.Module) -> None:
-        super().__init__()
-        self.backbone = backbone
-
-    def forward(self, images: Tensor) -> Tensor:
-        features: Tensor = self.backbone(torch.cat([images, images.flip(3)]))
-        return features.reshape(2, -1, features.shape[1]).sum(0)
 
 
 def export_onnx(backbone: nn.Module, size: int) -> bytes:

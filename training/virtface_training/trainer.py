@@ -116,7 +116,9 @@ def _begin(recipe: Recipe, init: str | None, saved: Checkpoint | None) -> _Begin
     begun = None
     if init is not None:
         start = load_start(init, recipe.backbone)
-        licence = f"{recipe.pack.licence}; and those of the weights it started from: {start.licence}"
+        licence = recipe.pack.licence
+        if start.licence != licence:
+            licence += f"; and those of the weights it started from: {start.licence}"
         pack = recipe.pack.model_copy(update={"licence": licence})
         recipe = recipe.model_copy(update={"backbone": start.spec, "pack": pack})
         begun = _Beginning(recipe, start.backbone, start.graph)

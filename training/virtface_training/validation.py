@@ -1,6 +1,7 @@
 """Measures a backbone in training: on the held-out people, on pair sets, and against its class vectors."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch.nn import functional
 from virtface_models.faces import Floats, Pixels
 from virtface_models.metrics import accepted_at, pair_accuracy
 from virtface_models.scores import ScoreCounts
+from virtface_training.backbones.mirrored import Mirrored
 from virtface_training.data import augment, read_pair_set
 from virtface_training.data.split import Split
 from virtface_training.learner import Learner
@@ -22,28 +24,31 @@ _BATCH = 128
 
 
 @torch.no_grad()
-def embed(learner: Learner, crops: Pixels, camera: CameraSpec | None = None) -> Tensor:
-    learner.backbone.eval()
+def embed(learner: Learner, crops: Pixels, camera: CameraSpec | None = None, *, mirror: bool = False) -> Tensor:
+    network = (Mirrored(learner.backbone) if mirror else learner.backbone).eval()
     torch.manual_seed(0)  # the camera's noise is the same for every model measured
     parts = []
     for part in torch.from_numpy(crops).split(_BATCH):
         images = augment.as_images(part.to(learner.world.device))
         images = images if camera is None else augment.through_camera(images, camera)
-        parts.append(functional.normalize(learner.in_precision(learner.backbone, images)).cpu())
+        parts.append(functional.normalize(learner.in_precision(network, images)).cpu())
     return torch.cat(parts)
 
 
 class Validation:
+    """Its figures are those that a pack of the backbone would give."""
+
     def __init__(self, learner: Learner, split: Split, pair_sets: Sequence[str]) -> None:
-        self._learner = learner
+        self._camera = learner.recipe.camera
+        self._embed = partial(embed, learner, mirror=learner.recipe.pack.mirror)
         self.crops, self.labels = split.read(split.held_out), split.held_out_labels
         size = learner.recipe.backbone.size
         self._pair_sets = {Path(name).stem: read_pair_set(Path(name), size) for name in pair_sets}
 
     def embeddings(self) -> dict[str, Tensor]:
-        found = {"clean": embed(self._learner, self.crops)}
-        if self._learner.recipe.camera is not None:
-            found["camera"] = embed(self._learner, self.crops, self._learner.recipe.camera)
+        found = {"clean": self._embed(self.crops)}
+        if self._camera is not None:
+            found["camera"] = self._embed(self.crops, self._camera)
         return found
 
     def accepted(self, embeddings: dict[str, Tensor]) -> dict[str, float]:
@@ -57,7 +62,7 @@ class Validation:
     def pair_accuracies(self) -> dict[str, float]:
         figures = {}
         for name, (crops, same) in self._pair_sets.items():
-            vectors = embed(self._learner, crops).numpy()
+            vectors = self._embed(crops).numpy()
             figures[f"accuracy_{name}"] = pair_accuracy((vectors[0::2] * vectors[1::2]).sum(1), same)
         return figures
 
