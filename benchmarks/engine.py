@@ -1,22 +1,18 @@
 """From a file's bytes to one embedding: against the peers on one core, and on two cores against one."""
 
-import os
 import statistics
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
 from importlib.util import find_spec
-from multiprocessing import get_context
 from unittest import mock
 
 import numpy as np
 from PIL import Image
 
 from benchmarks import peers, variants
+from benchmarks.cores import on_cores, scaling_rows, usable_cores
 from benchmarks.table import Options, Row, speed_row
 from virtface_models import FaceEngine
-from virtface_models.bulk import each_result
 from virtface_models.cpus import available_cpus
 from virtface_models.folders import photo_files
 from virtface_models.runtime.open_vino import cpu_has_bf16
@@ -27,23 +23,23 @@ _SMALL = "250 px photo to embedding"
 def rows(options: Options) -> Iterator[Row]:
     files = [path.read_bytes() for path in photo_files([options.photos])[: 12 if options.quick else 120]]
     rounds = 1 if options.quick else 3
-    with _on_cores(1):
-        sface = FaceEngine("sface", threads=1)
-        yield from _small_photos(sface, files, rounds)
-        yield _embedding_alone(sface, files, rounds)
+    with on_cores(usable_cores()[:1]):
+        sface, bundled = FaceEngine("sface", threads=1), FaceEngine("virtface-s1", threads=1)
+        yield from _small_photos(sface, bundled, files, rounds)
+        yield _embedding_alone(sface, bundled, files, rounds)
         large = [_twelve_megapixels(file) for file in files[::12]]
         seconds = _seconds_each({"ours": sface.face, "OpenCV": peers.opencv(640)}, large, rounds)
         work = f"12 MP JPEG of {statistics.mean(map(len, large)) / 1e6:.1f} MB to embedding, sface"
         yield speed_row(work, seconds["ours"], "OpenCV, detecting at 640 px", seconds["OpenCV"], 2)
     if available_cpus() > 1:
-        yield _two_cores("sface", files * 2, rounds)
-        yield _two_cores("virtface-s1", files * 4, rounds)
+        yield from scaling_rows("sface", files[:40], 5 * rounds)
+        yield from scaling_rows("virtface-s1", files, 5 * rounds)
 
 
-def _small_photos(sface: FaceEngine, files: Sequence[bytes], rounds: int) -> Iterator[Row]:
+def _small_photos(sface: FaceEngine, bundled: FaceEngine, files: Sequence[bytes], rounds: int) -> Iterator[Row]:
     pipelines = {
         "sface": sface.face,
-        "bundled": FaceEngine("virtface-s1", threads=1).face,
+        "bundled": bundled.face,
         "OpenCV": peers.opencv(160),
         "OpenCV at 250": peers.opencv(250),
     }
@@ -62,8 +58,8 @@ def _small_photos(sface: FaceEngine, files: Sequence[bytes], rounds: int) -> Ite
         yield speed_row(f"{_SMALL}, virtface-s1 with yuface", seconds["yuface"], *peer)
 
 
-def _embedding_alone(sface: FaceEngine, files: Sequence[bytes], rounds: int) -> Row:
-    crops, bundled = {file: sface.face(file).crop[None] for file in files}, FaceEngine("virtface-s1", threads=1)
+def _embedding_alone(sface: FaceEngine, bundled: FaceEngine, files: Sequence[bytes], rounds: int) -> Row:
+    crops = {file: sface.face(file).crop[None] for file in files}
     pipelines = {
         "bundled": lambda file: bundled.embed_crops(crops[file]),
         "sface": lambda file: sface.embed_crops(crops[file]),
@@ -86,43 +82,8 @@ def _seconds_each(pipelines: Mapping[str, peers.Pipeline], files: Sequence[bytes
     return {name: statistics.median(times) / len(files) for name, times in totals.items()}
 
 
-def _two_cores(model: str, files: Sequence[bytes], rounds: int) -> Row:
-    """Each count gets a new process: OpenVINO keeps to the cores that it was allowed when it first started."""
-    rates: dict[int, list[float]] = {1: [], 2: []}
-    for cores in [1, 2] * rounds:
-        with _on_cores(cores), ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-            rates[cores].append(fresh.submit(_photos_per_second, model, files, cores).result())
-    one, two = map(statistics.median, rates.values())
-    work = f"Two cores against one, {model}"
-    return Row(
-        work, f"{two:.0f} photos/s", f"one core: {one:.0f} photos/s", f"{two / one:.2f}×", "1.7×", two / one >= 1.7
-    )
-
-
-def _photos_per_second(model: str, files: Sequence[bytes], cores: int) -> float:
-    engine = FaceEngine(model, threads=cores)
-    list(each_result(engine.face, files[:20], threads=cores))
-    started = time.perf_counter()
-    list(each_result(engine.face, files, threads=cores))
-    return len(files) / (time.perf_counter() - started)
-
-
 def _twelve_megapixels(file: bytes) -> bytes:
     """With a sensor's grain: without it the file would be a fifth of a camera's, and flatter reduced-scale decoding."""
     grain = np.random.default_rng(0).normal(0, 4, (500, 500, 1)).astype(np.int16)
     pixels = np.asarray(variants.enlarged(variants.load(file), (4000, 3000))) + np.tile(grain, (6, 8, 1))
     return variants.save(Image.fromarray(pixels.clip(0, 255).astype(np.uint8)), quality=92)
-
-
-@contextmanager
-def _on_cores(count: int) -> Iterator[None]:
-    """Holds for this thread and for the threads and processes that it starts, where the system can pin at all."""
-    if not hasattr(os, "sched_setaffinity"):
-        yield
-        return
-    allowed = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, sorted(allowed)[:count])
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, allowed)
