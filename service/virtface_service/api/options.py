@@ -6,6 +6,7 @@ from fastapi import Path
 from pydantic import BaseModel, ConfigDict, Field
 
 from virtface_models.engine import FaceChoice
+from virtface_service.galleries import MOST_CANDIDATES
 
 GalleryName = Annotated[str, Path(description="The gallery's name.", examples=["staff"])]
 PersonId = Annotated[
@@ -50,7 +51,7 @@ class PairOptions(ClaimOptions):
 
 
 class IdentifyOptions(Options):
-    top_k: int = Field(5, ge=1, le=100, description="How many distinct people to list as candidates.")
+    top_k: int = Field(5, ge=1, le=MOST_CANDIDATES, description="How many distinct people to list as candidates.")
     fpir: Fpir = None
     threshold: Threshold = None
     aligned: Aligned = False

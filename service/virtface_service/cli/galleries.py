@@ -8,6 +8,7 @@ import typer
 from virtface_models.errors import InvalidRequest, ModelMismatch, NotFound, Unavailable, VirtfaceError
 from virtface_models.terminal import note, progress, say, say_json
 from virtface_service.cli import options
+from virtface_service.galleries import MOST_CANDIDATES
 
 if TYPE_CHECKING:
     from virtface_service.galleries.results import Identification
@@ -63,7 +64,9 @@ def enroll(
 def identify(
     gallery: Annotated[str, typer.Argument(help="The gallery to search.")],
     photos: Annotated[list[Path], typer.Argument(metavar="PHOTO...", help="Photos, or folders of them.")],
-    top_k: Annotated[int, typer.Option("--top-k", min=1, max=100, help="How many candidates --json lists.")] = 5,
+    top_k: Annotated[
+        int, typer.Option("--top-k", min=1, max=MOST_CANDIDATES, help="How many candidates --json lists.")
+    ] = 5,
     fpir: Annotated[
         float | None, typer.Option("--fpir", help="The wanted chance that a stranger matches anyone.")
     ] = None,

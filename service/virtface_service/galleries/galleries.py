@@ -12,7 +12,7 @@ from virtface_models.decide import DEFAULT_FMR, DEFAULT_FPIR, decide_search
 from virtface_models.engine import Embedding, FaceChoice, Verification
 from virtface_models.errors import ModelMismatch, NotFound
 from virtface_service.audit import audit
-from virtface_service.galleries import crops, names
+from virtface_service.galleries import MOST_CANDIDATES, crops, names
 from virtface_service.galleries.enrolment import Enroller
 from virtface_service.galleries.finding import Overtaken, find_gallery, find_person, until_not_overtaken
 from virtface_service.galleries.indexes import Indexes
@@ -25,7 +25,6 @@ from virtface_service.store.face_rows import FaceRow
 from virtface_service.store.gallery_rows import GalleryRow
 from virtface_service.store.person_rows import PersonRow
 
-MOST_CANDIDATES = 100
 _PURGE_BATCH = 1000
 
 
