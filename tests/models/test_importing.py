@@ -58,6 +58,18 @@ def test_every_kind_of_export_gives_the_same_embeddings_in_the_engine(export, fi
     assert ((served * VECTORS).sum(axis=1) / np.linalg.norm(VECTORS, axis=1)).min() > 0.999
 
 
+def test_an_operator_that_only_onnx_runtime_knows_is_served_by_it(file, tmp_path):
+    after = [make_node("FastGelu", ["y"], ["bent"], domain="com.microsoft"), make_node("Det", ["eye"], ["one"])]
+    model = linear(after=[*after, make_node("Mul", ["bent", "one"], ["out"])], constants={"eye": np.eye(2, dtype="f")})
+    model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    onnx.save(model, file)
+    expected = run(wrap(file, tmp_path / "pack"))
+    engine = FaceEngine(tmp_path / "pack", threads=1)
+    served = engine.embed_crops((FACES.transpose(0, 2, 3, 1) * 127.5 + 127.5).round().astype(np.uint8))
+    assert engine.runtime.startswith("ONNX Runtime")
+    assert ((served * expected).sum(axis=1) / np.linalg.norm(expected, axis=1)).min() > 0.999
+
+
 def test_a_graph_that_centres_its_pixels_is_not_centred_twice(file, tmp_path):
     before = [make_node("Sub", ["in", "middle"], ["centred"]), make_node("Mul", ["centred", "scale"], ["x"])]
     onnx.save(linear(before=before, constants={"middle": np.float32(127.5), "scale": np.float32(1 / 128)}), file)

@@ -7,6 +7,7 @@ from torch import nn
 
 from virtface_models.catalog import load_pack
 from virtface_models.errors import InvalidRequest, NotFound
+from virtface_models.manifest import Manifest
 from virtface_models.pack import Preprocessing, write_pack
 from virtface_training.backbones import build_backbone
 from virtface_training.backbones.converted import ConvertedNet
@@ -211,3 +212,9 @@ def test_other_files_are_refused_with_the_cure_and_run_no_code(tmp_path):
     assert not (tmp_path / "ran").exists()
     with pytest.raises(NotFound, match="sface"):
         load_start("sfcae", BackboneSpec())
+
+
+def test_a_checkpoint_can_describe_any_pack():
+    ours, given, manifest = (kind.model_json_schema()["properties"] for kind in (BackboneSpec, Preprocessing, Manifest))
+    for limit in ("minimum", "maximum"):
+        assert (ours["size"][limit], ours["dimension"][limit]) == (given["size"][limit], manifest["dimension"][limit])

@@ -8,6 +8,8 @@ from PIL import Image
 
 from virtface_models.errors import InvalidRequest
 from virtface_training.data import open_faces, read_pair_set
+from virtface_training.data.split import Split
+from virtface_training.recipe import DataSpec
 
 MAGIC = struct.pack("<I", 0xCED7230A)
 CROPS = np.random.default_rng(0).integers(0, 256, (6, 16, 16, 3), np.uint8)
@@ -64,6 +66,14 @@ def test_recordio_gives_its_photos_and_people(layout, tmp_path):
         assert [int(faces.people[label]) for label in faces.labels] == LABELS
         assert np.array_equal(faces.read(np.arange(6)), DECODED)
         assert faces.skipped == []
+
+
+def test_the_same_number_in_two_sets_is_two_people(tmp_path):
+    for name, each in (("one", 2), ("other", 3)):
+        write_records(tmp_path / name, {n: record(n // each, encoded(CROPS[n % 6])) for n in range(10 * each)})
+    sets = [open_faces(tmp_path / name, size=16, cache_dir=tmp_path / "cache") for name in ("one", "other")]
+    split = Split(sets, DataSpec())
+    assert (split.classes, split.held_out_people) == (15, 5)
 
 
 def test_damaged_records_are_counted(tmp_path):

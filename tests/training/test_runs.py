@@ -29,7 +29,7 @@ from virtface_training.data.split import Split
 from virtface_training.export import export_pack, served_embeddings
 from virtface_training.init import rebuild_backbone
 from virtface_training.recipe import DataSpec, ScheduleSpec
-from virtface_training.recipe_file import load_recipe
+from virtface_training.recipe_file import load_recipe, with_settings
 from virtface_training.run_folder import RunFolder
 from virtface_training.run_log import read_log
 from virtface_training.trainer import train
@@ -281,8 +281,46 @@ def test_one_person_or_one_photo_each_is_too_little(crops, tmp_path, pattern, pe
     for photo in crops.glob(pattern):
         (tmp_path / "few" / photo.parent.name).mkdir(parents=True, exist_ok=True)
         shutil.copy(photo, tmp_path / "few" / photo.parent.name)
-    with pytest.raises(InvalidRequest, match=f"at least 4 people with two or more photos.* of {people} in all"):
+    with pytest.raises(InvalidRequest, match=f"at least 6 people with two or more photos.* of {people} in all"):
         run(tmp_path / "few", tmp_path / "run")
+
+
+def test_the_least_data_that_is_accepted_gives_a_calibrated_pack(crops, tmp_path):
+    for photo in crops.glob("s1[1-6]/[12].png"):
+        (tmp_path / "few" / photo.parent.name).mkdir(parents=True, exist_ok=True)
+        shutil.copy(photo, tmp_path / "few" / photo.parent.name)
+    assert Pack.load(run(tmp_path / "few", tmp_path / "run").pack).calibration.people == 3
+
+
+def test_fine_tuning_a_run_keeps_its_mirror_its_terms_and_its_people_out_of_the_measure(crops, unbroken, tmp_path):
+    own = ("data.holdout=0.5", "pack.licence=Ours")
+    first = run(crops, tmp_path, *own, ONE_STEP, init=str(unbroken))
+    with np.load(unbroken / "held-out.npz") as then, np.load(tmp_path / "held-out.npz") as now:
+        assert np.array_equal(then["crops"], now["crops"])
+    assert first.before["accepted"] == read_log(unbroken)[-1]["accepted"]
+    recipe = read_checkpoint(tmp_path).recipe
+    assert recipe.pack.mirror
+    resumed = train(with_settings(recipe.model_dump(), ["pack.licence=Mine"]), [crops], tmp_path, resume=True)
+    inherited = Pack.load(unbroken / "pack").manifest.licence
+    assert Pack.load(resumed.pack).manifest.licence == f"Mine; and those of the weights it started from: {inherited}"
+
+
+def test_a_model_cannot_be_measured_on_its_own_people_alone(crops, tmp_path):
+    sources = [open_faces(crops, size=32, cache_dir=tmp_path, aligned=True)]
+    first = Split(sources, DataSpec(max_holdout_people=3))
+    assert np.array_equal(Split(sources, DataSpec(), first.known_people).held_out, first.held_out)
+    fewer = shutil.copytree(crops, tmp_path / "fewer")
+    shutil.rmtree(fewer / sources[0].people[sources[0].labels[first.held_out[0]]])
+    with pytest.raises(InvalidRequest, match="trained on all but 2 of these people"):
+        Split([open_faces(fewer, size=32, cache_dir=tmp_path, aligned=True)], DataSpec(), first.known_people)
+
+
+def test_the_pack_of_an_earlier_stop_does_not_pass_for_the_finished_one(crops, tmp_path, monkeypatch):
+    early = Pack.load(run(crops, tmp_path, "schedule.epochs=1", ONE_STEP).pack).id
+    with monkeypatch.context() as killed_at_the_end:
+        killed_at_the_end.setattr("virtface_training.trainer.conclude", lambda *_: None)
+        run(crops, tmp_path, "schedule.epochs=1", resume=True)
+    assert Pack.load(run(crops, tmp_path, "schedule.epochs=1", resume=True).pack).id != early
 
 
 def test_held_out_people_are_trained_on_in_no_source(crops, tmp_path):

@@ -28,6 +28,17 @@ class Checkpoint:
     """The data's fingerprint."""
     before: dict[str, Tensor] | None
     """The starting model's embeddings of the held-out faces, in a run that fine-tunes."""
+    known_people: Tensor | None = None
+    """Hashed names of all whom this run, and the runs that it started from, train on."""
+    inherited_licence: str = ""
+    """That of the weights it started from. It is no part of the recipe, which a resume may change."""
+
+    @property
+    def licence(self) -> str:
+        own = self.recipe.pack.licence
+        if self.inherited_licence in ("", own):
+            return own
+        return f"{own}; and those of the weights it started from: {self.inherited_licence}"
 
     def write(self, path: Path) -> None:
         content = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -60,6 +71,6 @@ def read_checkpoint(path: Path) -> Checkpoint:
             raise InvalidRequest(f"A newer virtface wrote {path}. Upgrade virtface to use it.")
         content["recipe"] = Recipe.model_validate_json(content["recipe"])
         content["graph"] = None if content["graph"] is None else content["graph"].numpy().tobytes()
-        return Checkpoint(**{field.name: content[field.name] for field in fields(Checkpoint)})
+        return Checkpoint(**{field.name: content[field.name] for field in fields(Checkpoint) if field.name in content})
     except (pickle.UnpicklingError, RuntimeError, OSError, EOFError, LookupError, TypeError, ValueError) as error:
         raise InvalidRequest(f"{path} is damaged, or is no virtface checkpoint. Copy it again from its run.") from error

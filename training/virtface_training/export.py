@@ -64,7 +64,8 @@ def export_pack(source: Path, folder: Path) -> Pack:
             Path(scratch) / "pack",
             export_onnx(network, size),
             input=Preprocessing(size=size, channels="RGB", mean=(127.5,) * 3, std=(127.5,) * 3),
-            **spec.model_dump(exclude={"mirror"}),
+            licence=checkpoint.licence,
+            **spec.model_dump(exclude={"mirror", "licence"}),
         )
         held_out = _held_out(source, checkpoint.data)
         if held_out is None:

@@ -32,6 +32,9 @@ class Start:
     spec: BackboneSpec
     graph: bytes | None
     licence: str
+    mirror: bool = False
+    known_people: Tensor | None = None
+    trained: bool = True
 
 
 def load_start(init: str, spec: BackboneSpec) -> Start:
@@ -50,7 +53,9 @@ def load_start(init: str, spec: BackboneSpec) -> Start:
     spec = checkpoint.recipe.backbone.model_copy(update={"dropout": spec.dropout})
     backbone = rebuild_backbone(spec, checkpoint.graph)
     backbone.load_state_dict(checkpoint.backbone)
-    return Start(backbone, spec, checkpoint.graph, checkpoint.recipe.pack.licence)
+    return Start(
+        backbone, spec, checkpoint.graph, checkpoint.licence, checkpoint.recipe.pack.mirror, checkpoint.known_people
+    )
 
 
 def rebuild_backbone(spec: BackboneSpec, graph: bytes | None) -> nn.Module:

@@ -59,6 +59,7 @@ def conclude(folder: RunFolder, learner: Learner, split: Split, validation: Vali
         before=None if checkpoint.before is None else checkpoint.before["clean"].numpy(),
         summary=summary,
     )
+    folder.note_export(checkpoint.step, checkpoint.recipe.pack)
     return Outcome(checkpoint.step, steps, summary, folder.pack, folder.report, before, after)
 
 

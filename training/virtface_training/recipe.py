@@ -15,7 +15,7 @@ class Spec(BaseModel):
 class DataSpec(Spec):
     aligned: bool | None = None
     holdout: Annotated[float, Field(gt=0, lt=1)] = 0.05
-    max_holdout_people: Annotated[int, Field(ge=2)] = 1000
+    max_holdout_people: Annotated[int, Field(ge=3)] = 1000
     max_people: Annotated[int, Field(ge=2)] | None = None
     min_photos: PositiveInt = 1
     pair_sets: tuple[str, ...] = ()
@@ -35,8 +35,8 @@ class BackboneSpec(Spec):
         "resnet101",
         "onnx",
     ] = "small"
-    size: Annotated[int, Field(ge=16, le=224)] = 112
-    dimension: Annotated[int, Field(ge=2, le=4096)] = 128
+    size: Annotated[int, Field(ge=8, le=1024)] = 112
+    dimension: Annotated[int, Field(ge=2, le=8192)] = 128
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
     widths: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (32, 64, 128, 256)
     blocks: tuple[NonNegativeInt, ...] = (0, 1, 2, 1)

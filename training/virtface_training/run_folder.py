@@ -1,12 +1,14 @@
 """A run's folder, held by one run at a time. Nothing that an earlier run left is overwritten."""
 
 import itertools
+import json
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from virtface_models.errors import InvalidRequest
 from virtface_training.checkpoint import CHECKPOINT
+from virtface_training.recipe import PackSpec
 
 HELD_OUT = "held-out.npz"
 _LOCK = ".lock"
@@ -21,6 +23,7 @@ class RunFolder:
         self.skipped = path / "skipped.jsonl"
         self.pack = path / "pack"
         self.report = path / "report.html"
+        self._exported = path / "exported.json"
         self._lock = FileLock(path / _LOCK)
 
     def claim(self, *, resume: bool) -> bool:
@@ -45,9 +48,23 @@ class RunFolder:
     def release(self) -> None:
         self._lock.release()
 
+    def note_export(self, step: int, spec: PackSpec) -> None:
+        """Called once the pack and the report are both whole."""
+        self._exported.write_bytes(_export_note(step, spec))
+
+    def has_exported(self, step: int, spec: PackSpec) -> bool:
+        """A pack may also be that of an earlier stop, or of other `pack.*` keys."""
+        written = all(path.exists() for path in (self.pack, self.report, self._exported))
+        return written and self._exported.read_bytes() == _export_note(step, spec)
+
     def set_pack_aside(self) -> Path | None:
         """A pack from an earlier stop may be in use, so it is kept under another name."""
+        self._exported.unlink(missing_ok=True)
         if not self.pack.exists():
             return None
         names = (self.path / f"pack-earlier-{number}" for number in itertools.count(1))
         return self.pack.rename(next(name for name in names if not name.exists()))
+
+
+def _export_note(step: int, spec: PackSpec) -> bytes:
+    return json.dumps({"step": step, "pack": spec.model_dump()}).encode()

@@ -2,22 +2,20 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import nn
 
 from virtface_models.cpus import available_cpus
 from virtface_models.errors import InvalidRequest
 from virtface_models.terminal import note, progress
-from virtface_training.backbones import build_backbone
+from virtface_training.beginning import begin
 from virtface_training.checkpoint import Checkpoint, read_checkpoint
 from virtface_training.data import FaceSet, open_faces
 from virtface_training.data.batches import Batches
 from virtface_training.data.split import Split
-from virtface_training.init import load_start, rebuild_backbone
+from virtface_training.init import Start
 from virtface_training.learner import Learner
 from virtface_training.loop import run_steps
 from virtface_training.outcome import Outcome, conclude
@@ -25,13 +23,6 @@ from virtface_training.recipe import Recipe
 from virtface_training.run_folder import RunFolder
 from virtface_training.validation import Validation, class_means
 from virtface_training.world import World, join_world
-
-
-@dataclass(frozen=True)
-class _Beginning:
-    recipe: Recipe
-    backbone: nn.Module
-    graph: bytes | None = None
 
 
 def train(
@@ -44,24 +35,18 @@ def train(
             torch.set_num_threads(recipe.run.threads or min(torch.get_num_threads(), available_cpus()))
         try:
             saved = read_checkpoint(out) if world.on_leader(lambda: folder.claim(resume=resume)) else None
-            return _train(_begin(recipe, init, saved), saved, data, folder, world, fine_tunes=init is not None)
+            return _train(*begin(recipe, init, saved), saved, data, folder, world)
         finally:
             folder.release()
 
 
 def _train(
-    begun: _Beginning,
-    saved: Checkpoint | None,
-    data: Sequence[Path],
-    folder: RunFolder,
-    world: World,
-    *,
-    fine_tunes: bool,
+    recipe: Recipe, begun: Start, saved: Checkpoint | None, data: Sequence[Path], folder: RunFolder, world: World
 ) -> Outcome | None:
-    recipe = begun.recipe
     if world.size > 1:
         world.on_leader(lambda: len(_open_sources(recipe, data, folder, tell=True)))
-    split = Split(_open_sources(recipe, data, folder, tell=world.size == 1), recipe.data)
+    known = None if begun.known_people is None else begun.known_people.numpy()
+    split = Split(_open_sources(recipe, data, folder, tell=world.size == 1), recipe.data, known)
     if saved is not None and saved.data != split.fingerprint:
         raise InvalidRequest(
             f"These are not the faces that {folder.path} began with. Give the same --data in the same order, "
@@ -78,12 +63,21 @@ def _train(
             f"{recipe.backbone.name} backbone, {recipe.head.name} head, {world.size} × {world.device.type}, {precision}"
         )
 
-    before = saved.before if saved else world.on_leader(validation.embeddings) if fine_tunes else None
+    before = saved.before if saved else None
+    if saved is None and begun.trained:
+        before = world.on_leader(lambda: validation.embeddings(mirror=begun.mirror))
 
     def save(step: int) -> None:
-        state = learner.state()
         checkpoint = Checkpoint(
-            recipe, begun.graph, learner.backbone.state_dict(), state, step, split.fingerprint, before
+            recipe=recipe,
+            graph=begun.graph,
+            backbone=learner.backbone.state_dict(),
+            learner=learner.state(),
+            step=step,
+            data=split.fingerprint,
+            before=before,
+            known_people=torch.from_numpy(split.known_people),
+            inherited_licence=begun.licence,
         )
         world.on_leader(lambda: checkpoint.write(folder.checkpoint))
 
@@ -99,7 +93,7 @@ def _train(
 
     start = saved.step if saved else 0
     if saved is not None and start == batches.steps:
-        if folder.pack.exists() and folder.report.exists() and saved.recipe.pack == recipe.pack:
+        if folder.has_exported(start, recipe.pack):
             done = Outcome(start, start, ["This run has already finished."], folder.pack, folder.report)
             return done if world.leads else None
         save(start)
@@ -109,36 +103,6 @@ def _train(
     if interrupted:
         return Outcome(step, batches.steps, [f"Stopped and saved at step {step:,}. Add --resume to go on."])
     return conclude(folder, learner, split, validation, batches.steps)
-
-
-def _begin(recipe: Recipe, init: str | None, saved: Checkpoint | None) -> _Beginning:
-    torch.manual_seed(recipe.seed)
-    begun = None
-    if init is not None:
-        start = load_start(init, recipe.backbone)
-        licence = recipe.pack.licence
-        if start.licence != licence:
-            licence += f"; and those of the weights it started from: {start.licence}"
-        pack = recipe.pack.model_copy(update={"licence": licence})
-        recipe = recipe.model_copy(update={"backbone": start.spec, "pack": pack})
-        begun = _Beginning(recipe, start.backbone, start.graph)
-    if saved is not None:
-        _require_same(recipe, saved.recipe)
-        backbone = rebuild_backbone(recipe.backbone, saved.graph)
-        backbone.load_state_dict(saved.backbone)
-        return _Beginning(recipe, backbone, saved.graph)
-    if begun is None and (recipe.finetune.anchor or recipe.head.start == "means"):
-        raise InvalidRequest("This recipe fine-tunes a model. Name the one to start from, as in --init sface.")
-    return begun or _Beginning(recipe, build_backbone(recipe.backbone))
-
-
-def _require_same(recipe: Recipe, saved: Recipe) -> None:
-    now, then = (r.model_dump(exclude={"run", "pack"}) for r in (recipe, saved))
-    if changed := [section for section in now if now[section] != then[section]]:
-        raise InvalidRequest(
-            f"The recipe differs from the run's own in: {', '.join(changed)}. Only run.* and pack.* may change on a "
-            "resume. Leave out the recipe and --init to use the run's own, or start a new run with --init."
-        )
 
 
 def _open_sources(recipe: Recipe, data: Sequence[Path], folder: RunFolder, *, tell: bool) -> list[FaceSet]:

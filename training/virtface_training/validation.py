@@ -1,7 +1,6 @@
 """Measures a backbone in training: on the held-out people, on pair sets, and against its class vectors."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -39,16 +38,17 @@ class Validation:
     """Its figures are those that a pack of the backbone would give."""
 
     def __init__(self, learner: Learner, split: Split, pair_sets: Sequence[str]) -> None:
-        self._camera = learner.recipe.camera
-        self._embed = partial(embed, learner, mirror=learner.recipe.pack.mirror)
+        self._learner = learner
         self.crops, self.labels = split.read(split.held_out), split.held_out_labels
         size = learner.recipe.backbone.size
         self._pair_sets = {Path(name).stem: read_pair_set(Path(name), size) for name in pair_sets}
 
-    def embeddings(self) -> dict[str, Tensor]:
-        found = {"clean": self._embed(self.crops)}
-        if self._camera is not None:
-            found["camera"] = self._embed(self.crops, self._camera)
+    def embeddings(self, *, mirror: bool | None = None) -> dict[str, Tensor]:
+        recipe = self._learner.recipe
+        mirror = recipe.pack.mirror if mirror is None else mirror
+        found = {"clean": embed(self._learner, self.crops, mirror=mirror)}
+        if recipe.camera is not None:
+            found["camera"] = embed(self._learner, self.crops, recipe.camera, mirror=mirror)
         return found
 
     def accepted(self, embeddings: dict[str, Tensor]) -> dict[str, float]:
@@ -62,7 +62,7 @@ class Validation:
     def pair_accuracies(self) -> dict[str, float]:
         figures = {}
         for name, (crops, same) in self._pair_sets.items():
-            vectors = self._embed(crops).numpy()
+            vectors = embed(self._learner, crops, mirror=self._learner.recipe.pack.mirror).numpy()
             figures[f"accuracy_{name}"] = pair_accuracy((vectors[0::2] * vectors[1::2]).sum(1), same)
         return figures
 

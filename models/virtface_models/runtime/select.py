@@ -1,5 +1,7 @@
 """Which runtime and precision each network gets."""
 
+from contextlib import suppress
+
 from virtface_models.runtime.batching import Batching
 from virtface_models.runtime.network import Network
 from virtface_models.runtime.onnx_runtime import OnnxRuntimeNetwork
@@ -20,6 +22,8 @@ def embedder_network(
 ) -> Network:
     if device == "cuda":
         return Batching(OnnxRuntimeNetwork(graph, cuda=True), largest=64)
-    if load_openvino() is None:
-        return OnnxRuntimeNetwork(graph)
-    return OpenVinoNetwork(graph, sample_shape, threads=threads, bf16=cpu_has_bf16() and not exact)
+    if load_openvino() is not None:
+        # It lacks some of ONNX Runtime's operators, such as those of a model that ONNX Runtime quantised.
+        with suppress(RuntimeError):
+            return OpenVinoNetwork(graph, sample_shape, threads=threads, bf16=cpu_has_bf16() and not exact)
+    return OnnxRuntimeNetwork(graph)

@@ -22,6 +22,9 @@ class DamagedCache(InvalidRequest):
 class FaceSet:
     """Aligned crops and their people. `fingerprint` names the content, wherever it lies."""
 
+    namespace = ""
+    """A name means one person in all sets of one namespace."""
+
     def __init__(self, folder: Path) -> None:
         try:
             description = json.loads((folder / DESCRIPTION).read_bytes())

@@ -45,7 +45,11 @@ def open_faces(
     with writing_to(cache_dir):
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(home / "lock"):
-            return cached_faces(home, state, crops, size=size, progress=progress)
+            faces = cached_faces(home, state, crops, size=size, progress=progress)
+    if records.is_file():
+        # Every RecordIO set numbers its people from zero.
+        faces.namespace = hashlib.sha256(faces.labels.tobytes()).hexdigest()[:16] + "/"
+    return faces
 
 
 def _folder_crops(

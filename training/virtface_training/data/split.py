@@ -11,32 +11,48 @@ from virtface_models.faces import Pixels
 from virtface_training.data import FaceSet
 from virtface_training.recipe import DataSpec
 
+_ENOUGH_TO_CALIBRATE = 3
 _FEWEST_HELD_OUT = 8
 _MOST_PHOTOS_HELD_OUT = 20
 
 
 class Split:
-    """Faces are numbered through the sources in order. Held-out people are measured on the first source alone."""
+    """Faces are numbered through the sources in order. Held-out people are measured on the first source alone.
 
-    def __init__(self, sources: Sequence[FaceSet], spec: DataSpec) -> None:
+    `known` are the `known_people` of the run that made the starting weights. None of them is held out.
+    """
+
+    def __init__(self, sources: Sequence[FaceSet], spec: DataSpec, known: NDArray[np.int64] | None = None) -> None:
         self._sources = sources
         self._starts = np.cumsum([0, *map(len, sources)])
         self.fingerprint = "+".join(source.fingerprint for source in sources)
 
         # Ordered by a hash of the name, so that a person stays held out under another seed and as the data grows.
-        names = sorted({name for source in sources for name in source.people}, key=_digest)
+        names = sorted({source.namespace + name for source in sources for name in source.people}, key=_digest)
         number = {name: index for index, name in enumerate(names)}
-        person = np.concatenate([np.array([number[name] for name in s.people])[s.labels] for s in sources])
+        person = np.concatenate(
+            [np.array([number[s.namespace + name] for name in s.people])[s.labels] for s in sources]
+        )
         first = person[: len(sources[0])]
 
         measurable = np.flatnonzero(np.bincount(first, minlength=len(names)) >= 2)
-        if len(measurable) < 4:
+        if len(measurable) < 2 * _ENOUGH_TO_CALIBRATE:
             raise InvalidRequest(
-                "Training needs at least 4 people with two or more photos each (two to learn from, two to measure on), "
-                f"and the data has {len(measurable)}, of {len(names)} in all. Add people as <person>/<photo> folders."
+                f"Training needs at least {2 * _ENOUGH_TO_CALIBRATE} people with two or more photos each (half to "
+                f"learn from, half to measure on), and the data has {len(measurable)}, of {len(names)} in all. "
+                "Add people as <person>/<photo> folders."
+            )
+        hashes = np.array([int.from_bytes(_digest(name)[:8], signed=True) for name in names], np.int64)
+        known = hashes[:0] if known is None else known
+        new = measurable[~np.isin(hashes[measurable], known)]
+        if len(new) < _ENOUGH_TO_CALIBRATE:
+            raise InvalidRequest(
+                f"The starting model was trained on all but {len(new)} of these people, and measuring it takes "
+                f"{_ENOUGH_TO_CALIBRATE} others with two photos each. Add some, or rename the folders of any who only "
+                "share a name with its people."
             )
         wanted = max(_FEWEST_HELD_OUT, round(spec.holdout * len(measurable)))
-        held_out = measurable[: min(wanted, spec.max_holdout_people, len(measurable) // 2)]
+        held_out = new[: min(wanted, spec.max_holdout_people, len(measurable) // 2)]
         self.held_out = np.concatenate([np.flatnonzero(first == p)[:_MOST_PHOTOS_HELD_OUT] for p in held_out])
         self.held_out_labels: NDArray[np.int64] = person[self.held_out]
         self.held_out_people = len(held_out)
@@ -51,6 +67,7 @@ class Split:
         self.training = np.flatnonzero(self.labels >= 0)
         self.first_source_training = self.training[self.training < len(first)]
         self.classes = len(trained)
+        self.known_people = np.union1d(known, hashes[trained])
         self.people_with_one_photo = int((photos[trained] == 1).sum())
         self.people_unused = len(names) - len(trained) - len(held_out)
 
