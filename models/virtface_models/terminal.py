@@ -3,6 +3,7 @@
 import json
 import logging
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
@@ -59,4 +60,7 @@ def run_command(command: Callable[[], object]) -> None:
         sys.exit(2)
     except OSError as error:
         note(f"error: {error.strerror}: {error.filename}" if error.filename else f"error: {error}")
+        sys.exit(2)
+    except Exception:  # Python's own status would be 1, which says that two faces do not match
+        traceback.print_exc()
         sys.exit(2)

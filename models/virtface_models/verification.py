@@ -1,10 +1,11 @@
 """Step 5: are two faces the same person?"""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from virtface_models.decide import Decision
-from virtface_models.faces import Face
+from virtface_models.faces import Face, Pixels
 from virtface_models.same_picture import same_picture
 
 _SAME_PICTURE = (
@@ -42,11 +43,14 @@ class Verification:
         }
 
 
-def compare(similarity: float, decision: Decision, face_a: Face | None, face_b: Face | None) -> Verification:
-    """The decision on a cosine, with what a caller should know before acting on it."""
+def compare(
+    similarity: float, decision: Decision, face_a: Face | None, face_b: Face | None, enrolled: Iterable[Pixels] = ()
+) -> Verification:
+    """The decision on a cosine, with what a caller should know. `enrolled` crops stand in for a missing `face_b`."""
     similarity = min(max(float(similarity), -1.0), 1.0)
     match = similarity >= decision.threshold
-    copies = bool(match and face_a and face_b and same_picture(face_a.crop, face_b.crop))
+    others = [face_b.crop] if face_b else enrolled
+    copies = bool(match and face_a and any(same_picture(face_a.crop, other) for other in others))
     warnings = [_SAME_PICTURE] if copies else []
     for name, face in (("image_a", face_a), ("image_b", face_b)):
         prefix = f"{name}: " if face_a and face_b else ""

@@ -65,8 +65,11 @@ class Deployment:
                 engine = self.packs.engine(self.packs.of(gallery))
             except ModelMismatch as error:  # The other galleries can still be served.
                 _log.warning(error.detail)
-            else:
-                self.indexes.load(gallery, engine.pack.dimension)
+                continue
+            self.indexes.load(gallery, engine.pack.dimension)
+            named = self.packs.named_for(gallery)
+            if named and named.calibration and named.calibration != engine.pack.calibration:
+                _log.warning("A gallery keeps other thresholds than those of --model. `virtface reembed` swaps them.")
 
     def check(self) -> None:
         """Raises `Unavailable` unless the database answers."""

@@ -47,17 +47,22 @@ class PacksInUse:
         return self._own
 
     def of(self, gallery: GalleryRow) -> Pack:
-        # A named pack with the gallery's id is the same model, perhaps calibrated anew.
-        if self._named is not None and (named := self.own()[0]).id == gallery.model and named.calibration:
-            return named
+        """Its own, with the calibration that it was given. A named pack of the same model fills in what is lacking."""
         try:
-            return self._stored(gallery.pack)
+            stored = self._stored(gallery.pack)
+            return stored if stored.calibration else self.named_for(gallery) or stored
         except InvalidPack as error:
+            if named := self.named_for(gallery):
+                return named
             _log.warning(error.detail)
             raise ModelMismatch(
                 f"The gallery needs the model {gallery.model}, whose stored pack cannot be loaded. "
                 "Serve that pack with --model, or move the gallery to another with `virtface reembed`."
             ) from None
+
+    def named_for(self, gallery: GalleryRow) -> Pack | None:
+        """The pack of `--model`, if that is the gallery's model."""
+        return self.own()[0] if self._named is not None and self.own()[0].id == gallery.model else None
 
     def engine(self, pack: Pack) -> FaceEngine:
         key = (pack.id, pack.calibration.id if pack.calibration else None)

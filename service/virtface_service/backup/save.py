@@ -3,9 +3,10 @@
 import hashlib
 import os
 import tempfile
+import time
 import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -28,6 +29,8 @@ from virtface_service.store.gallery_rows import GalleryRow
 from virtface_service.store.schema import api_keys, now
 
 _PEOPLE_AT_ONCE = 200
+_PREFIX, _SUFFIX = ".virtface-backup-", ".partial"
+_ABANDONED_SECONDS = 3600
 
 
 def backup(deployment: Deployment, path: Path) -> Contents:
@@ -101,7 +104,8 @@ def _is_backup(path: Path) -> bool:
 def _replacing(path: Path) -> Iterator[IO[bytes]]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        descriptor, partial = tempfile.mkstemp(prefix=".virtface-backup-", suffix=".partial", dir=path.parent)
+        _remove_abandoned(path.parent)
+        descriptor, partial = tempfile.mkstemp(prefix=_PREFIX, suffix=_SUFFIX, dir=path.parent)
         try:
             with os.fdopen(descriptor, "wb") as file:
                 yield file
@@ -112,3 +116,11 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
             Path(partial).unlink(missing_ok=True)
     except OSError as error:
         raise Unavailable(f"{path} cannot be written: {error.strerror}. No backup was made.") from None
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """What a killed backup left holds faces, under a name that nobody would expire."""
+    for partial in folder.glob(f"{_PREFIX}*{_SUFFIX}"):
+        with suppress(OSError):
+            if time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:
+                partial.unlink()

@@ -1,5 +1,6 @@
 """`virtface reembed`, `backup` and `restore`. Each may run beside a live server."""
 
+import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -55,7 +56,7 @@ def reembed(
             "photos with `store_crops` on, or pass --force to switch without them."
         )
     if gallery is None and not as_json:
-        say("This pack is now the default here. A running server takes it for new galleries after a restart.")
+        say("This pack is now this database's default. A running server takes it for new galleries after a restart.")
 
 
 @commands.command()
@@ -72,8 +73,13 @@ def backup(
     from virtface_service.backup import save
     from virtface_service.deployment import Deployment
 
-    with Deployment(data_dir=data_dir, database_url=database_url) as deployment:
-        _report("Wrote", file, save.backup(deployment, file).summary(), as_json)
+    # Stopped as by Ctrl-C, it removes its unfinished file.
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with Deployment(data_dir=data_dir, database_url=database_url) as deployment:
+            _report("Wrote", file, save.backup(deployment, file).summary(), as_json)
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
 
 
 @commands.command()

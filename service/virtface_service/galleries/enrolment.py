@@ -1,6 +1,7 @@
 """Enrols faces in two steps: examine the photos, holding no lock; then store them all in one transaction."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -80,6 +81,8 @@ class Enroller:
                         raise PoorQuality(_too_poor(found))
                     png = encode_crop(found.crop) if found and gallery.store_crops else None
                     new[digest] = _NewFace(called, vector, found, png)
+                elif digest in stored and face != "dominant" and stored[digest].found.get("faces_seen", 1) > 1:
+                    _require_same_face(stored[digest], engine.subject(source, face=face, aligned=aligned)[1])
             except VirtfaceError as error:
                 raise type(error)(f"{called}: {error.detail}", field=field) from error
             digests.append(digest)
@@ -161,6 +164,15 @@ def _digest(engine: FaceEngine, source: bytes | Embedding) -> str:
     if isinstance(source, Embedding):
         source = source.model.encode(errors="replace") + engine.subject(source)[0].tobytes()
     return hashlib.sha256(source).hexdigest()
+
+
+def _require_same_face(stored: FaceRow, meant: Face | None) -> None:
+    """A photo sent again to correct the choice of face must not pass for a retry."""
+    box = stored.found["box"]
+    if meant and math.dist((meant.box.x, meant.box.y), (box["x"], box["y"])) > box["width"] / 4:
+        raise InvalidRequest(
+            f"Another face of this photo is enrolled for this person already. Delete the face {stored.id} first."
+        )
 
 
 def _too_poor(face: Face) -> str:

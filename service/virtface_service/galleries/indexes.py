@@ -45,6 +45,10 @@ class _Follower:
             self._state = now, index
             return index
 
+    def wipe(self) -> None:
+        if state := self._state:
+            state[1].close()
+
     def _read_all(self, gallery: GalleryRow, dimension: int) -> FaceIndex:
         """Reads in short transactions. Writes meanwhile are in the log, and applying one twice changes nothing."""
         index, last = FaceIndex(dimension), 0
@@ -75,6 +79,8 @@ class Indexes:
 
         The index only nominates faces. Names and scores come from the database, so a deleted face cannot be answered.
         """
+        if gallery.id not in self._followers:
+            self.drop_deleted()  # It may have replaced one of the same name.
         for _ in range(_SEARCH_ATTEMPTS):
             hits = self.of(gallery, queries.shape[1]).search(queries, top_k)
             numbers = sorted({hit.face_id for found in hits for hit in found})
@@ -89,12 +95,13 @@ class Indexes:
         raise Overtaken
 
     def drop_deleted(self) -> None:
-        """Free the indexes of galleries that this or another process has deleted."""
+        """Wipe and free the indexes of galleries that this or another process has deleted."""
         if held := set(self._followers.copy()):
             with self._database.reading() as connection:
                 live = gallery_rows.ids(connection, deleted=False)
             for gallery_id in held.difference(live):
-                self._followers.pop(gallery_id, None)
+                if follower := self._followers.pop(gallery_id, None):
+                    follower.wipe()
 
     def clear(self) -> None:
         self._followers.clear()

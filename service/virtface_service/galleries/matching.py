@@ -10,12 +10,15 @@ from virtface_models.engine import Embedding, FaceChoice, Verification
 from virtface_models.errors import NotFound
 from virtface_models.faces import Face
 from virtface_models.verification import compare
+from virtface_service.galleries.crops import decode_crop
 from virtface_service.galleries.finding import find_gallery, find_person, still_same
 from virtface_service.galleries.indexes import Indexes, similarity
 from virtface_service.galleries.results import Candidate, Identification, IdentifiedFace
 from virtface_service.packs_in_use import PacksInUse
 from virtface_service.store import face_rows
 from virtface_service.store.database import Database
+
+_CHECKED_FOR_COPIES = 3
 
 
 class Matcher:
@@ -50,11 +53,18 @@ class Matcher:
             number = find_person(connection, gallery, person).number
             numbers = [row.number for row in face_rows.of_people(connection, gallery.id, [number])[number]]
             batches = face_rows.vectors_of(connection, gallery, numbers)
-            scores = [similarity(query, vector) for batch in batches for vector in batch.vectors]
+            scores = {
+                face_number: similarity(query, vector)
+                for batch in batches
+                for face_number, vector in zip(batch.numbers.tolist(), batch.vectors, strict=True)
+            }
+            closest = sorted(scores, key=scores.__getitem__, reverse=True)[:_CHECKED_FOR_COPIES]
+            pngs = face_rows.crops_of(connection, gallery.id, closest) if found else {}
         if not scores:
             raise NotFound("The person has no enrolled face to compare with. Enrol a photo of them first.")
         decision = decide(pack, fmr=gallery.fmr if fmr is None else fmr, threshold=threshold, faces=len(scores))
-        return compare(max(scores), decision, found, None)
+        crops = (crop for png in pngs.values() if (crop := decode_crop(png)) is not None)
+        return compare(scores[closest[0]], decision, found, None, crops)
 
     def identify(
         self,
@@ -66,8 +76,12 @@ class Matcher:
         threshold: float | None,
         aligned: bool,
     ) -> Identification:
-        with self._database.reading() as connection:
-            gallery = find_gallery(connection, name)
+        try:
+            with self._database.reading() as connection:
+                gallery = find_gallery(connection, name)
+        except NotFound:
+            self._indexes.drop_deleted()  # Another process may have deleted it.
+            raise
         pack = self._packs.of(gallery)
         engine = self._packs.engine(pack)
         faces: list[Face | None]

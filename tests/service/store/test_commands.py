@@ -1,7 +1,9 @@
 """enroll, identify, reembed, backup, restore and keys, as typed."""
 
 import json
+import os
 import shutil
+import signal
 
 import pytest
 
@@ -106,3 +108,21 @@ def test_backup_and_restore_carry_galleries_and_keys(virtface, deploy, folder, t
     listing = virtface("keys", "list", *target)[1]
     assert (key.id in listing, "revoked" in listing, secret in listing) == (True, True, False)
     assert keys.authenticate(secret) is None
+
+
+def test_a_stopped_backup_leaves_no_faces_behind(virtface, folder, tmp_path, monkeypatch):
+    virtface("enroll", "staff", "people")
+    out = tmp_path / "backups"
+    out.mkdir()
+    abandoned, in_progress = (out / f".virtface-backup-{name}.partial" for name in "ab")
+    abandoned.touch(), in_progress.touch()
+    os.utime(abandoned, (0, 0))
+    monkeypatch.setattr("virtface_service.backup.save._people", lambda *_: signal.raise_signal(signal.SIGTERM))
+    assert virtface("backup", "backups/faces.zip")[0] == 130
+    assert list(out.iterdir()) == [in_progress]
+
+
+def test_a_crash_does_not_exit_like_two_faces_that_differ(virtface, folder, monkeypatch):
+    monkeypatch.setattr(FaceEngine, "verify", lambda *_, **__: 1 / 0)
+    status, _, errors = virtface("verify", *map(str, folder.glob("*/1.png")))
+    assert (status, "ZeroDivisionError" in errors) == (2, True)

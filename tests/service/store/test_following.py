@@ -2,7 +2,7 @@
 
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
@@ -11,7 +11,7 @@ from tests.service.stored import AS_IT_IS, check_consistent, embedding, everythi
 from virtface_models.errors import NotFound
 from virtface_service.galleries import indexes
 from virtface_service.index import FaceIndex
-from virtface_service.store import change_log, face_rows
+from virtface_service.store import change_log, face_rows, gallery_rows
 
 
 @pytest.fixture
@@ -34,6 +34,21 @@ def test_a_write_is_followed_without_reading_the_gallery_again(deployment, other
     deployment.galleries.delete_person("staff", "ada")
     assert named(other, embedding(old_pack, 1)) is None
     check_consistent(other)
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+def test_a_gallery_deleted_elsewhere_is_wiped_at_the_next_search(deployment, other, old_pack, replaced):
+    deployment.galleries.enroll("staff", "ada", [embedding(old_pack, 1)])
+    with other.database.reading() as connection:
+        gallery = gallery_rows.find(connection, "staff")
+    index = other.indexes.of(gallery, old_pack.dimension)
+    assert len(index) == 1
+    deployment.galleries.delete("staff")
+    if replaced:
+        deployment.galleries.put("staff", {})
+    with suppress(NotFound):
+        named(other, embedding(old_pack, 1))
+    assert len(index) == 0
 
 
 def test_the_log_is_bounded_and_a_process_left_behind_reads_anew(deployment, other, old_pack, monkeypatch):

@@ -86,7 +86,7 @@ def test_a_named_model_never_falls_back_to_the_recorded_one(deploy):
         deploy(model="no-such-pack").warm_up()
 
 
-def test_a_new_calibration_applies_when_named_and_for_good_after_reembed(deploy, old_pack, tmp_path):
+def test_a_gallerys_calibration_changes_with_reembed_and_not_with_the_named_pack(deploy, old_pack, tmp_path, caplog):
     labels = [n // 4 for n in range(400)]
     vectors = np.stack(
         [embedding(old_pack, p).vector + embedding(old_pack, 999 + n).vector for n, p in enumerate(labels)]
@@ -101,9 +101,11 @@ def test_a_new_calibration_applies_when_named_and_for_good_after_reembed(deploy,
     def curve_of(deployment):
         return deployment.galleries.identify("staff", embedding(old_pack, 1)).decision.calibration_id
 
-    assert (curve_of(recalibrated), curve_of(plain)) == (curve.id, old_pack.calibration.id)
+    assert curve_of(recalibrated) == curve_of(plain) == old_pack.calibration.id
+    recalibrated.warm_up()
+    assert "keeps other thresholds" in caplog.text
     assert reembed(recalibrated)[0].embedded == 0
-    assert curve_of(plain) == curve.id
+    assert curve_of(plain) == curve_of(deploy(model=old_pack)) == curve.id
 
 
 def test_a_served_gallery_switches_at_once_and_never_answers_wrongly(

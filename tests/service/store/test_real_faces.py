@@ -8,7 +8,15 @@ from PIL import Image
 
 from tests.service.live import live_server
 from tests.service.stored import everything
-from virtface_models.errors import InvalidImage, MultipleFaces, NoFace, NotFound, PoorQuality, UnsupportedFormat
+from virtface_models.errors import (
+    InvalidImage,
+    InvalidRequest,
+    MultipleFaces,
+    NoFace,
+    NotFound,
+    PoorQuality,
+    UnsupportedFormat,
+)
 
 
 def as_png(image):
@@ -42,6 +50,28 @@ def test_sface_names_the_enrolled_after_a_restart_and_turns_strangers_away(with_
     assert {name: found for name, found in named.items() if found - {name}} == {}
     assert len(strangers) == 10
     assert len(admitted) <= 2
+
+
+def test_verifying_a_person_tells_a_copy_of_an_enrolled_photo(deployment, samples):
+    first, second, other = ((samples / f"s1/{n}.png").read_bytes() for n in (1, 2, 3))
+    deployment.galleries.put("staff", {})
+    deployment.galleries.enroll("staff", "ada", [first, second])
+    copy = as_png(Image.open(samples / "s1/2.png").resize((138, 168)))
+    answers = [deployment.galleries.verify("staff", "ada", photo, threshold=-1) for photo in (copy, other)]
+    assert [(answer.same_picture, len(answer.warnings)) for answer in answers] == [(True, 1), (False, 0)]
+
+
+def test_another_face_of_an_enrolled_photo_does_not_pass_for_a_retry(deployment, samples):
+    galleries, pair = deployment.galleries, Image.new("L", (420, 200), 60)
+    pair.paste(Image.open(samples / "s1/1.png").resize((138, 168)), (5, 16))
+    pair.paste(Image.open(samples / "s5/1.png"), (170, 44))
+    galleries.put("staff", {})
+    (wrong,) = galleries.enroll("staff", "ada", [as_png(pair)], face="largest").faces
+    assert galleries.enroll("staff", "ada", [as_png(pair)], face="largest").faces[0].id == wrong.id
+    with pytest.raises(InvalidRequest, match=f"Delete the face {wrong.id} first"):
+        galleries.enroll("staff", "ada", [as_png(pair)], face="center")
+    with pytest.raises(MultipleFaces):
+        galleries.enroll("staff", "ada", [as_png(pair)], face="only")
 
 
 def test_a_refused_enrolment_stores_nothing_not_even_its_good_photos(deployment, samples):

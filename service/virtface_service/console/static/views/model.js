@@ -63,10 +63,11 @@ function improvements(model) {
       h("div", null, h("h3", null, title), h("small", null, text)),
       h("div.commands", null, lines.map((line) => commandLine(line))),
     );
+  const pack = ["sface", "virtface-s1"].includes(model.name) ? model.name : "PACK_FOLDER";
   const ways = [
     model.name === "virtface-s1" &&
       way("Switch to sface", "More accurate, under Apache-2.0. It needs one download from the model hub.", "virtface models pull sface", "virtface serve --model sface"),
-    way("Measure on your own photos", "Error rates depend on your cameras and your people.", `virtface calibrate photos/ --out calibrated`),
+    way("Measure on your own photos", "Error rates depend on your cameras and your people.", `virtface calibrate photos/ --model ${pack} --out calibrated`),
     way("Fine-tune on your own photos", "With one folder for each person. The new pack is run/pack.", "virtface train --init sface --data photos/ --out run"),
     way("Move your galleries", "A gallery keeps the model that enrolled it until you move it.", "virtface reembed --model NAME_OR_FOLDER"),
   ];
