@@ -105,7 +105,8 @@ class _JpegDecoder:
                 # Entropy decoding costs the same at any scale. A quarter usually serves the face too; an eighth seldom.
                 factor = min(factor, 4 if factor <= 8 else 8)
                 self._image.draft(None, (max(width // factor, 1), max(height // factor, 1)))
-                self._image.decodermaxblock = len(self._data)  # at the end of each block it takes a slower path
+                # In one block, as the decoder takes a slower path near the end of each.
+                self._image.decodermaxblock = len(self._data)  # type: ignore[attr-defined]
                 self._image.load()
                 self._factor = (
                     round(width / self._image.width) if width > height else round(height / self._image.height)
