@@ -62,7 +62,7 @@ def test_sface_accuracy(sface, pair_list):
 def test_bundled_accuracy_and_thresholds(embedded, pair_list):
     pack, faces = embedded("virtface-s1")
     result = evaluate(pack, faces, pair_list).to_json()
-    assert result["accuracy"] >= 0.95
+    assert result["accuracy"] >= 0.96
     assert pack.manifest.accuracy["lfw"] == pytest.approx(result["accuracy"], abs=0.004)
     assert result["all_pairs"]["tar_at_fmr"]["0.001"] >= 0.65
     for fmr in (1e-3, 1e-4):
