@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from virtface_models.faces import Floats
 
+_BYTES_FOR_COPIES = 48 * 2**20
+
 
 def load_openvino() -> Any:
     """The module, or None where it is not installed."""
@@ -30,18 +32,21 @@ class OpenVinoNetwork:
         core = load_openvino().Core()
         model = core.read_model(graph)
         model.reshape([1, *sample_shape])
+        # With a copy for each caller, the work stays on the caller's thread. That saves about a millisecond a face.
+        self._copied = len(graph) * threads <= _BYTES_FOR_COPIES
+        copies, streams = (threads, 1) if self._copied else (1, threads)
         settings = {
             # Left alone, it picks a precision itself, and sizes and pins its threads by the host's cores.
             "INFERENCE_PRECISION_HINT": "bf16" if bf16 else "f32",
-            "NUM_STREAMS": threads,
-            "INFERENCE_NUM_THREADS": threads,
+            "NUM_STREAMS": streams,
+            "INFERENCE_NUM_THREADS": streams,
             "ENABLE_CPU_PINNING": False,
             "ENABLE_HYPER_THREADING": True,
         }
-        compiled = core.compile_model(model, "CPU", settings)
+        compiled = [core.compile_model(model, "CPU", settings) for _ in range(copies)]
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        for _ in range(threads):
-            request = compiled.create_infer_request()
+        for copy in compiled * streams:
+            request = copy.create_infer_request()
             self._idle.put((request, request.get_input_tensor(0).data, request.get_output_tensor(0).data))
         self.name = "OpenVINO, bfloat16" if bf16 else "OpenVINO, float32"
 
@@ -51,9 +56,11 @@ class OpenVinoNetwork:
             output = np.empty((len(batch), *result.shape[1:]), np.float32)
             for row, sample in enumerate(batch):
                 given[0] = sample
-                # A blocking `infer` ties each calling thread to one stream, so two callers may queue for the same.
-                request.start_async()
-                request.wait()
+                if self._copied:
+                    request.infer(share_outputs=True)
+                else:  # `infer` ties each calling thread to one stream, so two callers might queue for the same
+                    request.start_async()
+                    request.wait()
                 output[row] = result[0]
             return output
         finally:

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from virtface_models import FaceEngine
+from virtface_models.bulk import each_result
 from virtface_models.embed import Embedder
 from virtface_models.errors import InvalidRequest, Unavailable
 from virtface_models.runtime.onnx_runtime import OnnxRuntimeNetwork
@@ -30,6 +31,15 @@ def test_both_detectors_give_nearly_one_crop(sface, bundled, orl):
     assert (sface.detector, bundled.detector) == ("yunet", "yuface")
     for person in range(1, 11):
         assert sface.face(orl(person)).embedding @ sface.embed_crops(bundled.face(orl(person)).crop[None])[0] > 0.9
+
+
+@pytest.mark.parametrize("room", [0, 2**30], ids=["one model for all", "a copy for each"])
+def test_callers_at_once_each_get_their_own_embedding(bundled, room, monkeypatch):
+    monkeypatch.setattr("virtface_models.runtime.open_vino._BYTES_FOR_COPIES", room)
+    embedder = Embedder(bundled.pack, device="cpu", threads=3, exact=True)
+    faces = np.random.default_rng(0).uniform(-1, 1, (24, 1, 3, 56, 56)).astype(np.float32)
+    found = np.concatenate([features for _, features in each_result(embedder.network, faces, threads=6)])
+    np.testing.assert_allclose(found, OnnxRuntimeNetwork(bundled.pack.graph())(faces[:, 0]), atol=2e-3)
 
 
 def test_onnx_runtime_serves_alone(bundled, orl, monkeypatch):
@@ -78,7 +88,6 @@ def test_cuda_fails_clearly_and_never_falls_back(bundled, monkeypatch):
 
 def test_the_batched_path_of_a_gpu_gives_the_same_faces(sface, weights_dir, orl, monkeypatch):
     """Everything of --device cuda but the provider itself."""
-    from virtface_models.bulk import each_result
 
     monkeypatch.setattr(
         "virtface_models.runtime.select.OnnxRuntimeNetwork", lambda graph, cuda: OnnxRuntimeNetwork(graph)
