@@ -3,7 +3,8 @@
 import json
 import os
 import shutil
-import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -110,15 +111,18 @@ def test_backup_and_restore_carry_galleries_and_keys(virtface, deploy, folder, t
     assert keys.authenticate(secret) is None
 
 
-def test_a_stopped_backup_leaves_no_faces_behind(virtface, folder, tmp_path, monkeypatch):
+def test_a_stopped_backup_leaves_no_faces_behind(virtface, folder, tmp_path):
     virtface("enroll", "staff", "people")
     out = tmp_path / "backups"
     out.mkdir()
     abandoned, in_progress = (out / f".virtface-backup-{name}.partial" for name in "ab")
     abandoned.touch(), in_progress.touch()
     os.utime(abandoned, (0, 0))
-    monkeypatch.setattr("virtface_service.backup.save._people", lambda *_: signal.raise_signal(signal.SIGTERM))
-    assert virtface("backup", "backups/faces.zip")[0] == 130
+    script = (
+        "import signal; from virtface_service import cli; from virtface_service.backup import save; "
+        "save._people = lambda *_: signal.raise_signal(signal.SIGTERM); cli.main()"
+    )
+    assert subprocess.run([sys.executable, "-c", script, "backup", "backups/faces.zip"]).returncode == 130
     assert list(out.iterdir()) == [in_progress]
 
 
