@@ -20,7 +20,7 @@ def move(images: Tensor, spec: AugmentSpec) -> Tensor:
     angle, zoom = turn * math.radians(spec.turn), 1 + zoom * spec.zoom
     cos, sin, side = angle.cos() * zoom, angle.sin() * zoom, 1 - 2 * (mirror < 0).float()
     matrices = torch.stack([cos * side, -sin, 2 * spec.shift * right, sin * side, cos, 2 * spec.shift * down], 1)
-    # As affine_grid gives it, but in one matrix product, which is five times as fast on a CPU.
+    # As affine_grid gives it, but in one matrix product, which is faster on a CPU.
     count, _, height, width = images.shape
     still = functional.affine_grid(torch.eye(3, device=images.device)[None, :2], [1, 1, height, width], False)
     points = functional.pad(still.view(-1, 2), (0, 1), value=1)
