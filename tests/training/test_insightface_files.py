@@ -68,9 +68,10 @@ def test_recordio_gives_its_photos_and_people(layout, tmp_path):
         assert faces.skipped == []
 
 
-def test_the_same_number_in_two_sets_is_two_people(tmp_path):
-    for name, each in (("one", 2), ("other", 3)):
-        write_records(tmp_path / name, {n: record(n // each, encoded(CROPS[n % 6])) for n in range(10 * each)})
+@pytest.mark.parametrize("photos_each", [2, 3])
+def test_the_same_number_in_two_sets_is_two_people(photos_each, tmp_path):
+    for name, each, crops in (("one", 2, CROPS), ("other", photos_each, CROPS[::-1])):
+        write_records(tmp_path / name, {n: record(n // each, encoded(crops[n % 6])) for n in range(10 * each)})
     sets = [open_faces(tmp_path / name, size=16, cache_dir=tmp_path / "cache") for name in ("one", "other")]
     split = Split(sets, DataSpec())
     assert (split.classes, split.held_out_people) == (15, 5)

@@ -48,7 +48,7 @@ def open_faces(
             faces = cached_faces(home, state, crops, size=size, progress=progress)
     if records.is_file():
         # Every RecordIO set numbers its people from zero.
-        faces.namespace = hashlib.sha256(faces.labels.tobytes()).hexdigest()[:16] + "/"
+        faces.namespace = f"{faces.fingerprint}/"
     return faces
 
 
