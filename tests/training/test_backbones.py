@@ -49,6 +49,18 @@ def test_the_export_matches_pytorch_at_any_batch_size(name, tmp_path):
         assert cosines.min() >= 0.9999
 
 
+@pytest.mark.parametrize(("window", "rows", "columns"), [(56, (17, 72), (12, 67)), (78, (2, 79), (1, 78))])
+def test_a_window_is_all_that_the_net_sees(window, rows, columns):
+    torch.manual_seed(0)
+    backbone = build_backbone(BackboneSpec(size=80, window=window, widths=(8, 8), blocks=(0, 1), activation="silu"))
+    images = torch.randn(2, 3, 80, 80, requires_grad=True)
+    backbone.eval()(images).sum().backward()
+    seen = images.grad.abs().sum((0, 1)).nonzero()
+    assert (seen.min(0).values.tolist(), seen.max(0).values.tolist()) == tuple(
+        map(list, zip(rows, columns, strict=True))
+    )
+
+
 # The values in the next two tests were taken from arcface_torch's own modules.
 @pytest.mark.parametrize(
     ("name", "digest"),

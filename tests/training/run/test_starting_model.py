@@ -86,6 +86,20 @@ def test_a_pack_does_not_unfold_into_other_layers(change):
         load_starting_model("virtface-s1", load_recipe("small-margin").backbone.model_copy(update=change))
 
 
+@pytest.mark.parametrize("mirror", [False, True])
+def test_a_pack_with_a_window_and_silu_trains_further_only_as_what_it_is(mirror, tmp_path, samples):
+    torch.manual_seed(0)
+    spec = BackboneSpec(size=16, window=12, activation="silu", widths=(8, 8), blocks=(0, 1), unfold=True)
+    backbone = build_backbone(spec)
+    backbone(torch.randn(8, 3, 16, 16))
+    pack = pack_of(tmp_path / "pack", export_onnx(Mirrored(backbone) if mirror else backbone, 16))
+    assert load_starting_model(str(tmp_path / "pack"), spec).mirror == mirror
+    assert_gives_the_embeddings_of(pack, load_starting_model(str(tmp_path / "pack"), BackboneSpec()).backbone, samples)
+    for change in ({"activation": "relu"}, {"window": 10}):
+        with pytest.raises(InvalidRequest, match=r"backbone\.unfold=false"):
+            load_starting_model(str(tmp_path / "pack"), spec.model_copy(update=change))
+
+
 MXNET_STYLE = graph(
     """{
     a = Conv <pads = [1, 1, 1, 1], strides = [2, 2]> (x, w)

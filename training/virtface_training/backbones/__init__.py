@@ -16,7 +16,7 @@ NAMES = ("small", "mobilefacenet", *iresnet.DEPTHS, *resnet.NAMES)
 def build_backbone(spec: BackboneSpec) -> nn.Module:
     size, dimension, dropout = spec.size, spec.dimension, spec.dropout
     if spec.name == "small":
-        return SmallNet(size=size, dimension=dimension, widths=spec.widths, blocks=spec.blocks, dropout=dropout)
+        return SmallNet(spec)
     if spec.name == "mobilefacenet":
         return MobileFaceNet(size=size, dimension=dimension, dropout=dropout)
     if spec.name in iresnet.DEPTHS:

@@ -34,10 +34,10 @@ def unfold(graph: bytes, backbone: nn.Module) -> bool:
             raise ValueError("the pack has fewer layers")
     except (StopIteration, RuntimeError, ValueError) as error:
         raise InvalidRequest(
-            "The pack's layers are not those of this recipe's backbone. Give backbone.widths, blocks and dimension "
-            "as the pack was trained with, or set backbone.unfold=false."
+            "The pack's layers are not those of this recipe's backbone. Give backbone.widths, blocks, window and "
+            "dimension as the pack was trained with, or set backbone.unfold=false."
         ) from error
-    return any(node.op_type == "Slice" and node.input[0] == model.graph.input[0].name for node in model.graph.node)
+    return any(node.op_type == "Concat" and node.input[0] == model.graph.input[0].name for node in model.graph.node)
 
 
 @torch.no_grad()

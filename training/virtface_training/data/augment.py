@@ -35,7 +35,7 @@ def distort(images: Tensor, spec: AugmentSpec) -> Tensor:
         return 1 + spread * (torch.rand(len(images), channels, 1, 1, device=images.device) * 2 - 1)
 
     saturation = factor(spec.colour) * ~_chance(images, spec.grey)
-    light = _grey(images).lerp(images, saturation).add_(1)
+    light = (images * saturation).add_(_grey(images) * (1 - saturation) + 1)
     mean, contrast = light.mean((1, 2, 3), keepdim=True), factor(spec.colour)
     gain = factor(spec.colour) * factor(spec.colour / 4, channels=3)
     images = light.mul_(contrast * gain).add_(mean * (1 - contrast) * gain - 1).clamp_(-1, 1)

@@ -109,7 +109,7 @@ def _from_pack(pack: Pack, dropout: float) -> StartingModel:
     size = pack.manifest.input.size
     graph = with_backbone_input(pack.graph(), pack.manifest.input)
     backbone = ConvertedNet(graph, size, dropout)
-    _require_same_embeddings(backbone, pack)
+    _require_same_embeddings(backbone, pack, "Start from its PyTorch weights or from another model.")
     spec = BackboneSpec(name="onnx", size=size, dimension=pack.dimension, dropout=dropout)
     return StartingModel(backbone, spec, graph, pack.manifest.licence, manifest=pack.manifest.model_dump_json())
 
@@ -119,11 +119,12 @@ def _unfolded(pack: Pack, spec: BackboneSpec) -> StartingModel:
         raise InvalidRequest(f"{pack.name} takes {size} px faces. Set backbone.size={size}, or backbone.unfold=false.")
     backbone, licence = build_backbone(spec), pack.manifest.licence
     mirror = unfold(pack.graph(), backbone)
-    _require_same_embeddings(Mirrored(backbone) if mirror else backbone, pack)
+    cure = "Give backbone.window and activation as the pack was trained with, or set backbone.unfold=false."
+    _require_same_embeddings(Mirrored(backbone) if mirror else backbone, pack, cure)
     return StartingModel(backbone, spec, None, licence, mirror, manifest=pack.manifest.model_dump_json())
 
 
-def _require_same_embeddings(backbone: nn.Module, pack: Pack) -> None:
+def _require_same_embeddings(backbone: nn.Module, pack: Pack, cure: str) -> None:
     """A conversion that is subtly wrong would train without complaint, from a worse start."""
     size = pack.manifest.input.size
     noise = np.random.default_rng(0).integers(0, 256, (3, 8, 8, 3), np.uint8)
@@ -135,7 +136,7 @@ def _require_same_embeddings(backbone: nn.Module, pack: Pack) -> None:
     if not (cosine := torch.cosine_similarity(served, converted).min().item()) > 0.9999:
         raise InvalidRequest(
             f"{pack.name} gives other embeddings in PyTorch than when served (cosine {cosine:.4f}), "
-            "so it cannot be fine-tuned. Start from its PyTorch weights or from another model."
+            f"so it cannot be fine-tuned. {cure}"
         )
 
 
