@@ -47,7 +47,7 @@ def rows(options: Options) -> Iterator[Row]:
         kept = trial.matches_kept(variant)
         yield Row(f"{name}: matches kept", f"{kept:.1%}")
     for width, degrees in ((28, 0), (40, 0), (60, 0), (40, 90), (60, 180), (100, 270)):
-        placed = list(frames.scattered(files[1::3], width, degrees))
+        placed = list(frames.scattered(files, width, degrees))
         seen = sum(frames.is_found(engine.faces(frame), center) for frame, center in placed)
         yield Row(f"A face of {width} px in a 1080p frame, turned {degrees}°: found", f"{seen} of {len(placed)}")
     found = [bool(engine.faces(crop)) for _, crop in variants.face_free_crops(2 if options.quick else 40, seed=7)]
