@@ -201,11 +201,11 @@ def test_an_operator_that_cannot_be_trained_is_named(step, named, tmp_path):
 
 
 def test_a_conversion_that_computes_something_else_is_refused(tmp_path):
-    # Slopes along the width, where PyTorch has one for each channel.
+    # Slopes along the height, where PyTorch has one for each channel.
     model = graph(
         "{ a = Conv(x, w) b = PRelu(a, slopes) c = Flatten(b) y = MatMul(c, dense) }",
         w=(14, 3, 3, 3),
-        slopes=(14,),
+        slopes=(14, 1),
         dense=(14**3, 8),
     )
     pack_of(tmp_path / "pack", model)
