@@ -49,7 +49,7 @@ def test_the_export_matches_pytorch_at_any_batch_size(name, tmp_path):
         assert cosines.min() >= 0.9999
 
 
-@pytest.mark.parametrize(("window", "rows", "columns"), [(56, (17, 72), (12, 67)), (78, (2, 79), (1, 78))])
+@pytest.mark.parametrize(("window", "rows", "columns"), [(0.7, (17, 72), (12, 67)), (0.975, (2, 79), (1, 78))])
 def test_a_window_is_all_that_the_net_sees(window, rows, columns):
     torch.manual_seed(0)
     backbone = build_backbone(BackboneSpec(size=80, window=window, widths=(8, 8), blocks=(0, 1), activation="silu"))

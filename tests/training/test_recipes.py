@@ -7,7 +7,16 @@ from virtface_training.recipes.reader import load_recipe, recipe_keys, recipe_na
 
 
 def test_the_built_in_recipes_load_and_train_with_virtual_softmax():
-    assert recipe_names() == "finetune gpu gpu-small small small-again small-margin small-wide smoke".split()
+    assert recipe_names() == [
+        "finetune",
+        "gpu",
+        "gpu-small",
+        "small",
+        "small-again",
+        "small-margin",
+        "small-wide",
+        "smoke",
+    ]
     assert {load_recipe(name).head.name for name in recipe_names()} == {"virtual"}
 
 
@@ -52,7 +61,7 @@ def test_a_name_in_a_file_keeps_its_last_zero_and_a_count_may_have_an_exponent(t
         ("head.angle=90", "head.angle.*less than 90"),
         ("head.sample_rate=0.5", "sharded = true"),
         ("backbone.blocks=[1]", "same length"),
-        ("backbone.window=200", "cannot exceed size"),
+        ("backbone.window=56", "backbone.window.*less than or equal to 1"),
         ("schedule.epochs", "key=value"),
     ],
 )

@@ -18,7 +18,7 @@ from virtface_training.recipes.reader import load_recipe
 from virtface_training.recipes.settings import BackboneSpec, PackSpec, Recipe
 from virtface_training.run.checkpoint import Checkpoint
 from virtface_training.run.export import export_onnx, served_embeddings
-from virtface_training.run.starting_model import load_starting_model, rebuild_backbone
+from virtface_training.run.starting_model import load_starting_model, rebuild_backbone, starting_model
 
 PLAIN = Preprocessing(size=16, channels="RGB", mean=(127.5,) * 3, std=(127.5,) * 3)
 FOREIGN = Preprocessing(size=16, channels="BGR", mean=(104, 117, 123), std=(50, 60, 70))
@@ -53,7 +53,7 @@ def assert_every_parameter_trains(start):
     assert [name for name, weight in start.backbone.named_parameters() if weight.grad is None] == []
 
 
-@pytest.mark.parametrize("name", ["virtface-s1", "sface"])
+@pytest.mark.parametrize("name", ["virtface-s1", "virtface-s2", "sface"])
 def test_a_named_pack_starts_with_its_own_embeddings(name, samples, request):
     if name == "sface":
         request.getfixturevalue("with_sface")
@@ -65,7 +65,7 @@ def test_a_named_pack_starts_with_its_own_embeddings(name, samples, request):
 
 
 def test_a_small_pack_unfolds_into_its_backbone_and_keeps_its_embeddings_under_new_statistics(samples):
-    spec = load_recipe("small-margin").backbone
+    spec = load_recipe("small", ["backbone.unfold=true"]).backbone
     start = load_starting_model("virtface-s1", spec)
     assert (start.spec, start.graph, start.mirror) == (spec, None, True)
     faces = [Image.open(path).convert("RGB").resize((56, 56)) for path in sorted(samples.glob("s*/1.png"))]
@@ -82,22 +82,31 @@ def test_a_small_pack_unfolds_into_its_backbone_and_keeps_its_embeddings_under_n
     "change", [{"dimension": 64}, {"size": 64}, {"blocks": (0, 1, 2, 2)}, {"blocks": (0, 1, 2, 0)}]
 )
 def test_a_pack_does_not_unfold_into_other_layers(change):
+    spec = load_recipe("small", ["backbone.unfold=true"]).backbone
     with pytest.raises(InvalidRequest, match=r"backbone\.unfold=false"):
-        load_starting_model("virtface-s1", load_recipe("small-margin").backbone.model_copy(update=change))
+        load_starting_model("virtface-s1", spec.model_copy(update=change))
 
 
 @pytest.mark.parametrize("mirror", [False, True])
 def test_a_pack_with_a_window_and_silu_trains_further_only_as_what_it_is(mirror, tmp_path, samples):
     torch.manual_seed(0)
-    spec = BackboneSpec(size=16, window=12, activation="silu", widths=(8, 8), blocks=(0, 1), unfold=True)
+    spec = BackboneSpec(size=16, window=0.75, activation="silu", widths=(8, 8), blocks=(0, 1), unfold=True)
     backbone = build_backbone(spec)
     backbone(torch.randn(8, 3, 16, 16))
     pack = pack_of(tmp_path / "pack", export_onnx(Mirrored(backbone) if mirror else backbone, 16))
     assert load_starting_model(str(tmp_path / "pack"), spec).mirror == mirror
     assert_gives_the_embeddings_of(pack, load_starting_model(str(tmp_path / "pack"), BackboneSpec()).backbone, samples)
-    for change in ({"activation": "relu"}, {"window": 10}):
+    for change in ({"activation": "relu"}, {"window": 0.6}):
         with pytest.raises(InvalidRequest, match=r"backbone\.unfold=false"):
             load_starting_model(str(tmp_path / "pack"), spec.model_copy(update=change))
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_a_pack_that_already_mirrors_is_not_mirrored_again(mirrored, tmp_path):
+    backbone = build_backbone(BackboneSpec(size=16, widths=(8,), blocks=(0,)))
+    pack_of(tmp_path / "pack", export_onnx(Mirrored(backbone) if mirrored else backbone, 16))
+    recipe, _ = starting_model(Recipe(pack=PackSpec(mirror=True)), str(tmp_path / "pack"), None)
+    assert recipe.pack.mirror is not mirrored
 
 
 MXNET_STYLE = graph(

@@ -49,8 +49,8 @@ class SmallNet(nn.Sequential):
     """Each stage halves the map with one convolution, then runs its residual blocks."""
 
     def __init__(self, spec: BackboneSpec) -> None:
-        layers: list[nn.Module] = [_Window(spec.size, spec.window)] if spec.window else []
-        channels, side = 3, spec.window or spec.size
+        channels, side = 3, round(spec.window * spec.size)
+        layers: list[nn.Module] = [_Window(spec.size, side)] if side < spec.size else []
         for width, count in zip(spec.widths, spec.blocks, strict=True):
             layers += [nn.Conv2d(channels, width, 3, stride=2, padding=1, bias=False), nn.BatchNorm2d(width)]
             layers += [_activation(spec.activation), *(_Block(width, spec.activation) for _ in range(count))]

@@ -17,8 +17,8 @@ _EPSILON = 1e-5
 
 
 @torch.no_grad()
-def unfold(graph: bytes, backbone: nn.Module) -> bool:
-    """Afterwards `backbone.eval()` computes what the graph does, less any mirroring. Says whether there was some."""
+def unfold(graph: bytes, backbone: nn.Module) -> None:
+    """Afterwards `backbone.eval()` computes what the graph does, less any mirroring."""
     model = onnx.load_from_string(graph)
     layers = (module for module in backbone.modules() if isinstance(module, (nn.Conv2d, nn.Linear, *BATCH_NORMS)))
     try:
@@ -37,7 +37,6 @@ def unfold(graph: bytes, backbone: nn.Module) -> bool:
             "The pack's layers are not those of this recipe's backbone. Give backbone.widths, blocks, window and "
             "dimension as the pack was trained with, or set backbone.unfold=false."
         ) from error
-    return any(node.op_type == "Concat" and node.input[0] == model.graph.input[0].name for node in model.graph.node)
 
 
 @torch.no_grad()

@@ -40,7 +40,7 @@ class BackboneSpec(Spec):
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
     widths: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (32, 64, 128, 256)
     blocks: tuple[NonNegativeInt, ...] = (0, 1, 2, 1)
-    window: Annotated[int, Field(ge=8)] | None = None
+    window: Annotated[float, Field(ge=0.6, le=1)] = 1.0
     activation: Literal["relu", "silu"] = "relu"
     unfold: bool = False
 
@@ -48,12 +48,6 @@ class BackboneSpec(Spec):
     def _one_count_for_each_stage(self) -> Self:
         if len(self.widths) != len(self.blocks):
             raise ValueError("widths and blocks need one entry for each stage, so give them the same length")
-        return self
-
-    @validator(mode="after")
-    def _window_fits(self) -> Self:
-        if self.window is not None and self.window > self.size:
-            raise ValueError("window is a part of the crop, so it cannot exceed size: lower it, or set window=none")
         return self
 
 

@@ -17,7 +17,7 @@ from virtface_models.pipeline.embed import Embedder
 from virtface_training.backbones import build_backbone
 from virtface_training.backbones.converted import ConvertedNet, with_backbone_input
 from virtface_training.backbones.iresnet import DEPTHS
-from virtface_training.backbones.mirrored import Mirrored
+from virtface_training.backbones.mirrored import Mirrored, is_mirrored
 from virtface_training.backbones.unfold import unfold
 from virtface_training.data.augment import as_images
 from virtface_training.recipes.settings import BackboneSpec, Recipe
@@ -63,6 +63,7 @@ def starting_model(recipe: Recipe, init: str | None, saved: Checkpoint | None) -
         start = StartingModel(build_backbone(recipe.backbone), recipe.backbone, None, "", trained=False)
     if init is not None:
         mirror = recipe.pack.mirror if "mirror" in recipe.pack.model_fields_set else start.mirror
+        mirror = mirror and not (start.graph and is_mirrored(start.graph))
         pack = recipe.pack.model_copy(update={"mirror": mirror})
         recipe = recipe.model_copy(update={"backbone": start.spec, "pack": pack})
     if saved is not None:
@@ -117,8 +118,8 @@ def _from_pack(pack: Pack, dropout: float) -> StartingModel:
 def _unfolded(pack: Pack, spec: BackboneSpec) -> StartingModel:
     if spec.size != (size := pack.manifest.input.size):
         raise InvalidRequest(f"{pack.name} takes {size} px faces. Set backbone.size={size}, or backbone.unfold=false.")
-    backbone, licence = build_backbone(spec), pack.manifest.licence
-    mirror = unfold(pack.graph(), backbone)
+    backbone, licence, mirror = build_backbone(spec), pack.manifest.licence, is_mirrored(pack.graph())
+    unfold(pack.graph(), backbone)
     cure = "Give backbone.window and activation as the pack was trained with, or set backbone.unfold=false."
     _require_same_embeddings(Mirrored(backbone) if mirror else backbone, pack, cure)
     return StartingModel(backbone, spec, None, licence, mirror, manifest=pack.manifest.model_dump_json())
