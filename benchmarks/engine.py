@@ -16,6 +16,7 @@ from benchmarks.cores import on_cores, usable_cores
 from benchmarks.table import Options, Row, milliseconds, speed_row
 from virtface_models import FaceEngine
 from virtface_models.labelled.folders import photo_files
+from virtface_models.packs.catalog import ALL_BUNDLED
 from virtface_models.pipeline.assess import assess
 from virtface_models.pipeline.liveness import missing_weights
 
@@ -26,10 +27,10 @@ def rows(options: Options) -> Iterator[Row]:
     files = [path.read_bytes() for path in photo_files([options.photos])[: 12 if options.quick else 120]]
     rounds = 1 if options.quick else 3
     with on_cores(usable_cores()[:1]):
-        sface, bundled = FaceEngine("sface", threads=1), FaceEngine("virtface-s1", threads=1)
+        sface = FaceEngine("sface", threads=1)
         quantized = FaceEngine(options.quantized, threads=1) if options.quantized else None
-        yield from _small_photos(sface, bundled, quantized, files, rounds)
-        yield _embedding_alone(sface, bundled, files, rounds)
+        yield from _small_photos(sface, quantized, files, rounds)
+        yield from _embedding_alone(sface, files, rounds)
         yield from _frames(sface, files[::15], rounds)
         yield from _checks(sface, files[::3], rounds)
         large = [_twelve_megapixels(file) for file in files[::24]]
@@ -39,11 +40,11 @@ def rows(options: Options) -> Iterator[Row]:
 
 
 def _small_photos(
-    sface: FaceEngine, bundled: FaceEngine, quantized: FaceEngine | None, files: Sequence[bytes], rounds: int
+    sface: FaceEngine, quantized: FaceEngine | None, files: Sequence[bytes], rounds: int
 ) -> Iterator[Row]:
     pipelines = {
         "sface": sface.face,
-        "bundled": bundled.face,
+        **{name: FaceEngine(name, threads=1).face for name in ALL_BUNDLED},
         "OpenCV": peers.opencv(160),
         "OpenCV at 250": peers.opencv(250),
     }
@@ -61,7 +62,8 @@ def _small_photos(
         yield speed_row("The same, a quarter of the photos", seconds_of["ours"], "face_recognition", seconds_of["dlib"])
     if quantized:
         yield speed_row(f"{_SMALL}, sface quantised to int8", seconds["int8"], *peer)
-    yield speed_row(f"{_SMALL}, virtface-s1 with the YuNet file", seconds["bundled"], *peer)
+    for name in ALL_BUNDLED:
+        yield speed_row(f"{_SMALL}, {name} with the YuNet file", seconds[name], *peer)
     if "yuface" in seconds:
         yield speed_row(f"{_SMALL}, virtface-s1 with yuface", seconds["yuface"], *peer)
 
@@ -96,14 +98,16 @@ def _checks(sface: FaceEngine, files: Sequence[bytes], rounds: int) -> Iterator[
         yield Row("The liveness check of one face", milliseconds(seconds["live"] - seconds["plain"]))
 
 
-def _embedding_alone(sface: FaceEngine, bundled: FaceEngine, files: Sequence[bytes], rounds: int) -> Row:
+def _embedding_alone(sface: FaceEngine, files: Sequence[bytes], rounds: int) -> Iterator[Row]:
     crops = {file: sface.face(file).crop[None] for file in files}
-    pipelines = {
-        "bundled": lambda file: bundled.embed_crops(crops[file]),
-        "sface": lambda file: sface.embed_crops(crops[file]),
-    }
-    seconds = seconds_each(pipelines, files, rounds)
-    return speed_row("Aligned crop to embedding, virtface-s1", seconds["bundled"], "our sface", seconds["sface"])
+
+    def embed(engine: FaceEngine, file: bytes) -> object:
+        return engine.embed_crops(crops[file])
+
+    engines = {"sface": sface} | {name: FaceEngine(name, threads=1) for name in ALL_BUNDLED}
+    seconds = seconds_each({name: partial(embed, engine) for name, engine in engines.items()}, files, rounds)
+    for name in ALL_BUNDLED:
+        yield speed_row(f"Aligned crop to embedding, {name}", seconds[name], "our sface", seconds["sface"])
 
 
 def seconds_each(pipelines: Mapping[str, peers.Pipeline], files: Sequence[bytes], rounds: int) -> dict[str, float]:

@@ -12,7 +12,7 @@ from virtface_models.evaluation.metrics import pair_accuracy
 from virtface_models.faces import Floats
 from virtface_models.labelled.bulk import each_result
 from virtface_models.labelled.pairs import Pair, read_pairs
-from virtface_models.packs.catalog import load_pack
+from virtface_models.packs.catalog import ALL_BUNDLED, load_pack
 from virtface_models.pipeline.embed import Embedder
 
 
@@ -22,7 +22,8 @@ def rows(options: Options) -> Iterator[Row]:
         return
     pairs = read_pairs(options.pairs, options.lfw).pairs[:: 60 if options.quick else 1]
     yield from _against_float32(FaceEngine("sface"), pairs, options.quantized)
-    yield from _against_float32(FaceEngine("virtface-s1"), pairs)
+    for name in ALL_BUNDLED:
+        yield from _against_float32(FaceEngine(name), pairs)
 
 
 def _against_float32(engine: FaceEngine, pairs: list[Pair], quantized: Path | None = None) -> Iterator[Row]:

@@ -9,7 +9,8 @@ from virtface_models.packs.pack import MANIFEST, Manifest, Pack
 
 DEFAULT = "sface"
 BUNDLED = "virtface-s2"
-NAMED = (DEFAULT, BUNDLED, "virtface-s1")
+ALL_BUNDLED = (BUNDLED, "virtface-s1")
+NAMED = (DEFAULT, *ALL_BUNDLED)
 
 SFACE = HubFile(
     "opencv/face_recognition_sface",
