@@ -32,7 +32,7 @@ spec:
             matchLabels: {app.kubernetes.io/name: virtface}
       containers:
         - name: virtface
-          image: registry.example.com/virtface:0.1.0
+          image: registry.example.com/virtface:0.2.0
           ports:
             - {name: http, containerPort: 8000}
           env:

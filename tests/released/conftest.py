@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.released.offer import NEEDS
 from tests.service.conftest import postgres, postgres_server  # noqa: F401
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/stored.json"))
@@ -14,5 +15,11 @@ def release(request):
 
 
 @pytest.fixture
-def recorded(release):
-    return lambda name: set((release / f"{name}.txt").read_text(encoding="utf-8").splitlines())
+def recorded():
+    """What any release offered. Only the latest one's demands count, since one that was dropped may not return."""
+
+    def facts(name):
+        *earlier, latest = ((one / f"{name}.txt").read_text("utf-8").splitlines() for one in RELEASES)
+        return {*latest, *(fact for lines in earlier for fact in lines if NEEDS not in fact)}
+
+    return facts

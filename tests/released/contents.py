@@ -46,7 +46,8 @@ def _gallery(http, gallery):
                 face["pixels"] = hashlib.sha256(Image.open(io.BytesIO(crop.content)).tobytes()).hexdigest()
     probes = [{"model": gallery["model"], "embedding": vector(seed)} for seed in range(4)]
     searches = [http.post(f"{path}/identify?threshold=0.9", json=probe).raise_for_status().json() for probe in probes]
-    return {"gallery": gallery, "people": people, "searches": searches}
+    undismissed = http.get(f"{path}/review").raise_for_status().json()["totals"]["mislabelled"]
+    return {"gallery": gallery, "people": people, "searches": searches, "mislabelled": undismissed}
 
 
 def assert_holds(found, released, path=""):

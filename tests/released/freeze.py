@@ -29,11 +29,14 @@ from tests.released.offer import answer_of
 from tests.service.live import live_server
 from tests.service.postgres import postgres_programs, running_postgres
 from virtface_service.samples import write_samples
+from virtface_training.recipes.settings import Recipe
 
 TINY = [
     *("backbone.size=16", "backbone.widths=[8,16]", "backbone.blocks=[0,1]", f"backbone.dimension={DIMENSION}"),
     *("backbone.dropout=0.1", "data.aligned=true", "data.holdout=0.3", "schedule.epochs=3", "schedule.batch_size=16"),
     *("schedule.warmup_steps=2", "run.threads=1", "run.device=cpu", "run.precision=float32", "pack.name=tiny"),
+    *("backbone.window=0.75", "backbone.activation=silu", "head.scale=16", "head.angle=45", "head.margin=0.2"),
+    *("optimizer.average=0.9", "schedule.accumulate=2"),
     *("pack.licence=Apache-2.0", "pack.training_data=Drawn faces"),
 ]
 
@@ -99,8 +102,6 @@ def draw_faces(folder):
 
 def recipe_settings():
     """The words after `virtface train` that name each recipe, each key, and each choice for a key."""
-    from virtface_training.recipe import Recipe
-
     yield from (path.stem for path in (files("virtface_training") / "recipes").glob("*.toml"))
     yield "smoke --set seed=0"
     for title, section in Recipe.model_json_schema()["$defs"].items():
@@ -112,7 +113,13 @@ def recipe_settings():
 
 def fill(out, work, *place):
     """Three galleries on two packs, with every kind of person, face and key."""
-    keys = {"admin": ("admin",), "door": ("match",), "reader": ("read", "--gallery", "staff"), "revoked": ("write",)}
+    keys = {
+        "admin": ("admin",),
+        "door": ("match", "--expires", "2099-01-31T18:00:00Z"),
+        "reader": ("read", "--gallery", "staff"),
+        "scraper": ("metrics",),
+        "revoked": ("write",),
+    }
     secrets = {name: answer_of("keys", "create", name, "--scope", *how, *place)["key"] for name, how in keys.items()}
     answer_of("keys", "revoke", secrets["revoked"], *place)
     answer_of("reembed", "--model", out / "pack", *place)
@@ -124,14 +131,17 @@ def fill(out, work, *place):
             return http.request(method, f"/v1/galleries/{path}", **body).raise_for_status().json()
 
         model = send("PUT", "staff", json={"fmr": 0.001, "fpir": 0.05})["model"]
-        send("PUT", "empty", json={"store_crops": False})
-        send("PUT", "Gäste")
+        send("PUT", "empty", json={"store_crops": False, "protected": True, "unique": True})
+        send("PUT", "Gäste", json={"retention_days": 36_500})
         send("POST", "staff/people/eileen/faces", content=photo.read_bytes())
         send("POST", "Gäste/people/eileen/faces", content=mirrored.read_bytes())
         send("PATCH", "staff/people/eileen", json={"name": "Eileen Collins", "metadata": {"floor": 3, "a": [None]}})
         for seed, person in enumerate(("Zoë 李", "Zoë 李", "o'hara; --", "left")):
             send("POST", f"staff/people/{person}/faces", json={"model": model, "embedding": vector(seed)})
+        send("PATCH", "staff/people/Zoë 李", json={"expires_at": "2099-01-31T18:00:00Z"})
         http.delete("/v1/galleries/staff/people/left").raise_for_status()
+        (finding,) = send("GET", "staff/review")["mislabelled"]
+        http.post("/v1/galleries/staff/review/dismiss", json={"id": finding["id"]}).raise_for_status()
     answer_of("reembed", "Gäste", "--model", work / "start/run/pack", *place)
     with live_server(*place[1:]) as server:
         return {"secrets": secrets, "keys": answer_of("keys", "list", *place), "contents": contents(server, secrets)}

@@ -19,6 +19,7 @@ from pydantic import BaseModel
 from tests.commands import all_commands
 from tests.service.live import live_server
 from virtface_models import Embedding, FaceEngine, VirtfaceError
+from virtface_models.packs.catalog import NAMED, named_manifest
 from virtface_service.cli import main
 from virtface_service.settings import Settings
 
@@ -53,6 +54,7 @@ def broken_promises(released, offered):
 
 
 def python_names():
+    yield from (f"the pack {name} has the id {named_manifest(name).pack_id()}" for name in NAMED)
     engine = FaceEngine(MODEL, threads=1)
     instances = {type(one): one for one in (engine, engine.pack, Embedding([1.0], "model"), VirtfaceError("detail"))}
     for module in map(import_module, MODULES):
@@ -144,6 +146,21 @@ def command_answers(samples, folder):
         "calibrate": ("calibrate", photos, "--fmr", "0.01", "--out", folder / "calibrated", *model),
         "evaluate": ("evaluate", "--images", photos, "--groups", groups, *model),
         "evaluate pairs": ("evaluate", "--images", photos, "--pairs", pairs, *model),
+        "evaluate two models": ("evaluate", "--images", photos, *model, "--model", folder / "calibrated"),
+        "enroll, a dry run": ("enroll", "staff", photos, "--dry-run", *data),
+        "review": ("review", "staff", *data),
+        "cluster": ("cluster", photos, "--out", folder / "sorted", *model),
+        "people add": ("people", "add", "staff", "ada", samples / "s11/1.png", "--force", *data),
+        "people set": ("people", "set", "staff", "ada", "--name", "Ada", "--expires-at", "2099-01-31T18:00:00Z", *data),
+        "people list": ("people", "list", "staff", *data),
+        **{f"people {verb}": ("people", verb, "staff", "ada", *data) for verb in ("show", "similar", "export")},
+        "people merge": ("people", "merge", "staff", "ada", "--into", "eve", *data),
+        "people delete": ("people", "delete", "staff", "eve", *data),
+        "people show, nobody": ("people", "show", "staff", "eve", *data),
+        "galleries set": ("galleries", "set", "staff", "--retention-days", "30", *data),
+        "galleries list": ("galleries", "list", *data),
+        "galleries erase-expired": ("galleries", "erase-expired", *data),
+        "reembed, a dry run": ("reembed", "--model", folder / "calibrated", "--dry-run", *data),
         "reembed": ("reembed", "--model", folder / "calibrated", *data),
         "keys create": ("keys", "create", "door", "--scope", "match", "--gallery", "staff", *data),
         "keys revoke": ("keys", "revoke", key["id"], *data),
