@@ -1,8 +1,10 @@
 import copy
+import sys
 
 import numpy as np
 import pytest
 import torch
+import torch.distributed as dist
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -23,10 +25,10 @@ SAMPLED = ["head.sharded=true", "head.sample_rate=0.5"]
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
-def learner_on(device, *settings):
+def learner_on(device, *settings, processes=1):
     recipe = load_recipe("smoke", [*TINY, *settings])
     torch.manual_seed(0)
-    return Learner(recipe, build_backbone(recipe.backbone), 40, World(torch.device(device)))
+    return Learner(recipe, build_backbone(recipe.backbone), 40, World(torch.device(device), size=processes))
 
 
 def batch():
@@ -70,6 +72,27 @@ def test_a_compiled_gpu_step_learns():
     learner = learner_on("cuda", "run.compile=true", "camera.noise=4")
     losses = [learner.step(batch(), number, 1.0) for number in range(40)]
     assert losses[-1] < losses[0]
+
+
+@pytest.fixture
+def process_group(monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    yield
+    dist.destroy_process_group()
+
+
+def test_a_replicated_backbone_is_compiled_whole(process_group):
+    convolutions = []
+
+    def count_convolutions(graph, inputs):
+        convolutions.append(sum(node.target is torch.conv2d for node in graph.graph.nodes))
+        return graph.forward
+
+    learner, (crops, labels) = learner_on("cpu", "run.compile=true", "run.precision=float32", processes=2), batch()
+    with torch.compiler.set_stance(force_backend=count_convolutions):
+        learner.step(Batch(crops[:8], labels), 0, 1.0)
+    assert convolutions == [4]
 
 
 class CpuWork(TorchDispatchMode):

@@ -58,15 +58,14 @@ class Learner:
         self._full_rates = [[group["lr"] for group in optimizer.param_groups] for optimizer in self._optimizers]
         self._scaler = torch.GradScaler(world.device.type, enabled=self.precision == torch.float16)
 
-        self._features: Callable[[Tensor], Tensor] = backbone
+        # Compiled before it is wrapped: through the wrapper each block is traced alone, and fails at a second map size.
+        self._features: Callable[[Tensor], Tensor] = torch.compile(backbone) if recipe.run.compile else backbone
         self._loss: Callable[..., Tensor] = self.classifier
         if world.size > 1:
-            self._features = DistributedDataParallel(backbone)
+            self._features = DistributedDataParallel(self._features)
             if not self.classifier.sharded:
                 self._loss = DistributedDataParallel(self.classifier)
         self._replicated = [net for net in (self._features, self._loss) if isinstance(net, DistributedDataParallel)]
-        if recipe.run.compile:
-            self._features = torch.compile(self._features)
 
     def describe(self) -> str:
         recipe, world, precision = self.recipe, self.world, str(self.precision).removeprefix("torch.")
