@@ -31,11 +31,12 @@ from tests.service.postgres import postgres_programs, running_postgres
 from virtface_service.samples import write_samples
 from virtface_training.recipes.settings import Recipe
 
+# Not SiLU: there the last bias feeds a BatchNorm, so its gradient is rounding noise, which differs between CPUs.
 TINY = [
     *("backbone.size=16", "backbone.widths=[8,16]", "backbone.blocks=[0,1]", f"backbone.dimension={DIMENSION}"),
     *("backbone.dropout=0.1", "data.aligned=true", "data.holdout=0.3", "schedule.epochs=3", "schedule.batch_size=16"),
     *("schedule.warmup_steps=2", "run.threads=1", "run.device=cpu", "run.precision=float32", "pack.name=tiny"),
-    *("backbone.window=0.75", "backbone.activation=silu", "head.scale=16", "head.angle=45", "head.margin=0.2"),
+    *("backbone.window=0.75", "head.scale=16", "head.angle=45", "head.margin=0.2"),
     *("optimizer.average=0.9", "schedule.accumulate=2"),
     *("pack.licence=Apache-2.0", "pack.training_data=Drawn faces"),
 ]
