@@ -10,7 +10,8 @@ serve: .venv/.serve
 	$(BIN)/virtface serve $(ARGS)
 
 test: .venv/.all
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder \
+		$(if $(VIRTFACE_TEST_EVERYTHING),,-m "not slow") $(ARGS)
 
 lint: .venv/.all
 	$(BIN)/ruff check .

@@ -47,7 +47,7 @@ def freeze(out, work):
     Image.fromarray(astronaut()).crop((128, 16, 320, 240)).save(out / "astronaut.jpg", quality=85)
     write_samples(work / "samples")
     recorded = {
-        "python": offer.python_names(),
+        "packs": offer.pack_ids(),
         "command-line": offer.command_line(),
         "command-answers": offer.command_answers(work / "samples", work / "commands"),
         "http": offer.http_api(work / "samples", work / "http"),

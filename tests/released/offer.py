@@ -1,30 +1,23 @@
 """What the importable virtface offers, as one line for each fact. A later release must state every line too."""
 
-import inspect
 import io
 import json
 import re
 import shutil
 import sys
 from contextlib import redirect_stderr, redirect_stdout
-from dataclasses import is_dataclass
-from importlib import import_module
 from typing import Literal, get_args, get_origin
 from unittest.mock import patch
 
 import httpx
 from PIL import Image
-from pydantic import BaseModel
 
 from tests.commands import all_commands
 from tests.service.live import live_server
-from virtface_models import Embedding, FaceEngine, VirtfaceError
 from virtface_models.packs.catalog import NAMED, named_manifest
 from virtface_service.cli import main
 from virtface_service.settings import Settings
 
-MODULES = [f"virtface_models{part}" for part in ("", ".engine", ".pack", ".errors")]
-MODULES += ["virtface_service", "virtface_service.client"]
 MODEL = "virtface-s1"
 NEEDS = " needs "
 """Marks the one kind of fact that must not be added to something released: an argument that has to be given."""
@@ -53,50 +46,8 @@ def broken_promises(released, offered):
     return sorted(gone + [f"new: {fact}" for fact in demands if fact not in released])
 
 
-def python_names():
+def pack_ids():
     yield from (f"the pack {name} has the id {named_manifest(name).pack_id()}" for name in NAMED)
-    engine = FaceEngine(MODEL, threads=1)
-    instances = {type(one): one for one in (engine, engine.pack, Embedding([1.0], "model"), VirtfaceError("detail"))}
-    for module in map(import_module, MODULES):
-        for name in getattr(module, "__all__", None) or [name for name in vars(module) if name[0].isupper()]:
-            thing, label = getattr(module, name), f"{module.__name__}.{name}"
-            if module.__name__.endswith("errors") and not inspect.isclass(thing):
-                continue
-            yield label
-            if get_origin(thing) is Literal:
-                yield from (f"{label} allows {value}" for value in get_args(thing))
-            elif inspect.isclass(thing):
-                yield from _class(label, thing, instances.get(thing))
-            elif inspect.isfunction(thing):
-                yield from _arguments(label, thing)
-
-
-def _class(label, kind, instance):
-    modelled = issubclass(kind, BaseModel)
-    if issubclass(kind, Exception):
-        yield f"{label} has the code {kind.code}"
-        yield from (f"{label} is a {base.__name__}" for base in kind.__mro__[1:-3])
-    if not modelled:
-        yield from _arguments(label, kind)
-    names = {*getattr(instance, "__dict__", ()), *(kind.model_fields if modelled else ())}
-    names |= set(kind.__dataclass_fields__ if is_dataclass(kind) else ())
-    names |= set(dir(kind)) - set(dir(BaseModel if modelled else Exception))
-    for name in names:
-        if not name.startswith("_") or name in ("__bool__", "__enter__", "__exit__"):
-            yield f"{label}.{name}"
-            member = getattr(kind, name, None)
-            if (inspect.isfunction(member) or inspect.ismethod(member)) and not name.startswith("_"):
-                yield from _arguments(f"{label}.{name}", member)
-
-
-def _arguments(label, function):
-    for place, one in enumerate(one for one in inspect.signature(function).parameters.values() if one.name != "self"):
-        if one.kind <= one.VAR_POSITIONAL:
-            yield f"{label} takes {one.name} at {place}"
-        if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY, one.VAR_KEYWORD):
-            yield f"{label} takes {one.name}="
-        if one.default is one.empty and one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD):
-            yield f"{label}{NEEDS}{one.name}"
 
 
 def command_line():

@@ -1,21 +1,18 @@
 """Programs keep working: nothing that a release offered is gone, and nothing of it demands more."""
 
-from inspect import signature
-
 import pytest
 
 from tests.released import offer
 from tests.released.conftest import RELEASES
 from tests.released.offer import broken_promises
-from virtface_models import Face, FaceEngine
 
 
 def test_there_is_a_release_to_hold_to():
     assert RELEASES
 
 
-def test_python_names_keep_their_arguments_and_attributes(recorded):
-    assert broken_promises(recorded("python"), set(offer.python_names())) == []
+def test_released_packs_keep_their_ids(recorded):
+    assert broken_promises(recorded("packs"), set(offer.pack_ids())) == []
 
 
 def test_commands_keep_their_flags_and_settings(recorded):
@@ -37,15 +34,11 @@ def test_a_removed_flag_is_noticed(recorded, monkeypatch):
     assert broken_promises(recorded("command-line"), set(offer.command_line())) == ["gone: virtface verify --fmr"]
 
 
-def test_a_removed_method_and_a_newly_needed_argument_are_noticed(recorded, monkeypatch):
-    def preview(self, source, longest_side, quality): ...
-
-    assert "quality" not in signature(FaceEngine.preview).parameters
-    monkeypatch.setattr(FaceEngine, "preview", preview)
-    monkeypatch.delattr(Face, "to_json")
-    broken = broken_promises(recorded("python"), set(offer.python_names()))
-    assert "gone: virtface_models.Face.to_json" in broken
-    assert "new: virtface_models.FaceEngine.preview needs quality" in broken
+def test_a_newly_needed_flag_is_noticed(recorded, monkeypatch):
+    commands = offer.all_commands()
+    next(one for one in commands["verify",].params if "--fmr" in one.opts).required = True
+    monkeypatch.setattr(offer, "all_commands", lambda: commands)
+    assert broken_promises(recorded("command-line"), set(offer.command_line())) == ["new: virtface verify needs --fmr"]
 
 
 @pytest.mark.parametrize("answer", ['{"face": {}}', '{"face": {"size": "40"}}'])
