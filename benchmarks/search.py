@@ -14,7 +14,7 @@ from virtface_models.errors import NoFace
 from virtface_models.faces import Floats
 from virtface_models.labelled.folders import labelled_photos
 from virtface_models.packs.catalog import named_manifest
-from virtface_service.galleries.thresholds import crowding
+from virtface_service.galleries.matching.thresholds import crowding
 from virtface_service.index import FaceIndex
 
 DIMENSION = 128

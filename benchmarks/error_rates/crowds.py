@@ -17,7 +17,7 @@ from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.decide import decide_search
 from virtface_models.pipeline.pair_rule import judge
 from virtface_models.pipeline.same_picture import same_picture
-from virtface_service.galleries.thresholds import crowding
+from virtface_service.galleries.matching.thresholds import crowding
 from virtface_service.index import FaceIndex
 
 CLEAN, MASKED = "Clean", "RMFD's real masks"

@@ -12,11 +12,11 @@ from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.liveness import DEFAULT_THRESHOLD
 from virtface_models.terminal import Progress
 from virtface_service.data_folder import DataFolder
+from virtface_service.galleries.base.indexes import Indexes
 from virtface_service.galleries.galleries import Galleries, warn_of_missing_weights
-from virtface_service.galleries.indexes import Indexes
+from virtface_service.galleries.matching.photos import Photos
+from virtface_service.galleries.model_change.reembed import Move, reembed
 from virtface_service.galleries.people.expiry import Sweeper, erase_expired
-from virtface_service.galleries.photos import Photos
-from virtface_service.galleries.reembed import Move, reembed
 from virtface_service.galleries.review.reviewer import Reviewer
 from virtface_service.keys import Keys
 from virtface_service.packs_in_use import PacksInUse

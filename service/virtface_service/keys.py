@@ -12,7 +12,7 @@ from sqlalchemy import Row, bindparam, insert, select, update
 
 from virtface_models.errors import InvalidRequest, NotFound
 from virtface_service.audit import audit
-from virtface_service.galleries.validation import gallery_name, plain_text
+from virtface_service.galleries.base.validation import gallery_name, plain_text
 from virtface_service.store.database import Database
 from virtface_service.store.schema import api_keys, now
 

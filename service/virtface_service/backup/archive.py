@@ -15,7 +15,7 @@ from typing import IO, Annotated, Any, Final, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from virtface_models.errors import InvalidRequest, NotFound
-from virtface_service.galleries.validation import LONGEST_RETENTION, gallery_name, person_id
+from virtface_service.galleries.base.validation import LONGEST_RETENTION, gallery_name, person_id
 from virtface_service.keys import Scope
 from virtface_service.store.dismissal_rows import FaceKind
 

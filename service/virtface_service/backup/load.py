@@ -15,7 +15,7 @@ from virtface_models.packs.pack import Pack
 from virtface_service.audit import audit
 from virtface_service.backup.archive import Archive, SavedFace, SavedGallery, SavedPerson, pack_member
 from virtface_service.deployment import Deployment
-from virtface_service.galleries.validation import SAFEGUARDS
+from virtface_service.galleries.base.validation import SAFEGUARDS
 from virtface_service.packs_in_use import PACK_FILES
 from virtface_service.store import change_log, dismissal_rows, face_rows, gallery_rows, pack_rows, person_rows
 from virtface_service.store.database import insert_if_absent

@@ -11,7 +11,7 @@ from virtface_models.terminal import note, progress, say, say_json
 from virtface_service.cli import options
 
 if TYPE_CHECKING:
-    from virtface_service.galleries.reembed import Move
+    from virtface_service.galleries.model_change.reembed import Move
 
 commands = typer.Typer()
 

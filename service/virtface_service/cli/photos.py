@@ -169,7 +169,7 @@ def _pack(context: typer.Context) -> "Pack | str | None":
         return model
 
     from virtface_service.deployment import Deployment
-    from virtface_service.galleries.finding import find_gallery
+    from virtface_service.galleries.base.finding import find_gallery
 
     with Deployment(data_dir=given["data_dir"], database_url=given["database_url"], model=model) as deployment:
         if given["gallery"] is None:

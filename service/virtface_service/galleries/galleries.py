@@ -19,16 +19,17 @@ from virtface_service.answers import (
     Verification,
 )
 from virtface_service.audit import audit
-from virtface_service.galleries import MOST_CANDIDATES, validation
-from virtface_service.galleries.enrolment import Enroller, Terms
-from virtface_service.galleries.finding import GalleryChanged, find_gallery, with_retries
-from virtface_service.galleries.indexes import Indexes
-from virtface_service.galleries.labelled import GalleryFaces
-from virtface_service.galleries.matching import Matcher
+from virtface_service.galleries import MOST_CANDIDATES
+from virtface_service.galleries.base import validation
+from virtface_service.galleries.base.finding import GalleryChanged, find_gallery, with_retries
+from virtface_service.galleries.base.indexes import Indexes
+from virtface_service.galleries.base.where import Where
+from virtface_service.galleries.enrolment.enroller import Enroller, Terms
+from virtface_service.galleries.matching.matcher import Matcher
+from virtface_service.galleries.matching.probe import Probe
+from virtface_service.galleries.model_change.labelled import GalleryFaces
 from virtface_service.galleries.people.expiry import erase_expired
 from virtface_service.galleries.people.records import People
-from virtface_service.galleries.people.where import Where
-from virtface_service.galleries.probe import Probe
 from virtface_service.jobs import check_wanted, note_progress
 from virtface_service.packs_in_use import PacksInUse
 from virtface_service.store import change_log, gallery_rows, pack_rows

@@ -10,7 +10,7 @@ from tests.service.galleries.importing.folders import enroll_folder
 from tests.service.races import once_before
 from tests.service.stored import AS_IT_IS, check_consistent, embedding, everything, picture
 from virtface_models.errors import NotFound
-from virtface_service.galleries import indexes
+from virtface_service.galleries.base import indexes
 from virtface_service.index import FaceIndex
 from virtface_service.store import change_log, face_rows, gallery_rows
 

@@ -9,7 +9,7 @@ from tests.service.stored import everything
 from virtface_models.engine import Embedding, FaceEngine
 from virtface_models.errors import NotLive, Unavailable
 from virtface_service.deployment import Deployment
-from virtface_service.galleries.crops import encode_crop
+from virtface_service.galleries.base.crops import encode_crop
 
 
 @pytest.fixture(scope="module")

@@ -18,9 +18,9 @@ from virtface_models.errors import InvalidRequest, ModelMismatch, NotFound
 from virtface_models.evaluation.error_curves import measure_calibration
 from virtface_models.packs.curves import Curve
 from virtface_models.packs.manifest import FineTuning
-from virtface_service.galleries import labelled
-from virtface_service.galleries import reembed as moving
-from virtface_service.galleries.comparison import Change, is_worse
+from virtface_service.galleries.model_change import labelled
+from virtface_service.galleries.model_change import reembed as moving
+from virtface_service.galleries.model_change.comparison import Change, is_worse
 from virtface_service.store import schema
 
 

@@ -13,7 +13,7 @@ from virtface_models.errors import Forbidden, Unauthorized
 from virtface_service.api.auth import match_keys
 from virtface_service.api.auth.origins import check_origin
 from virtface_service.api.work.pools import Pools
-from virtface_service.galleries.validation import gallery_name
+from virtface_service.galleries.base.validation import gallery_name
 from virtface_service.keys import Keys, Scope, allows
 from virtface_service.logs import current_trace
 from virtface_service.settings import Settings

@@ -16,7 +16,7 @@ from virtface_service.api.uploads.reader import Form
 from virtface_service.api.work.pools import Work
 from virtface_service.deployment import Deployment
 from virtface_service.galleries.galleries import Galleries
-from virtface_service.galleries.photos import Photos
+from virtface_service.galleries.matching.photos import Photos
 from virtface_service.keys import Scope
 
 _CAUSES = {

@@ -9,7 +9,7 @@ from virtface_models.engine import FaceChoice, Search
 from virtface_models.errors import InvalidRequest
 from virtface_service.api.problems import validated
 from virtface_service.galleries import MOST_CANDIDATES
-from virtface_service.galleries.validation import LONGEST_RETENTION
+from virtface_service.galleries.base.validation import LONGEST_RETENTION
 
 GalleryName = Annotated[str, Path(description="The gallery's name.", examples=["staff"])]
 PersonId = Annotated[

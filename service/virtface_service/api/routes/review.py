@@ -9,7 +9,7 @@ from virtface_service.answers import Review
 from virtface_service.api.routes.contract import Call, Router, needs
 from virtface_service.api.routes.options import GalleryName, NoQuery, Options
 from virtface_service.api.uploads.documents import Changes
-from virtface_service.galleries.validation import LONGEST_PAGE
+from virtface_service.galleries.base.validation import LONGEST_PAGE
 
 router = Router(prefix="/v1/galleries/{gallery}/review", tags=["galleries"])
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from virtface_models.errors import InvalidRequest
 from virtface_service.api.uploads.documents import parse_object
-from virtface_service.galleries.validation import METADATA_BYTES
+from virtface_service.galleries.base.validation import METADATA_BYTES
 
 _KEPT = "Keys that the person has already, and that are left out here, stay."
 DETAILS: dict[str, dict[str, Any]] = {

@@ -155,7 +155,7 @@ def set_person(
 
     Example: virtface people set staff ada --metadata floor=4 --unset desk
     """
-    from virtface_service.galleries.validation import person_changes
+    from virtface_service.galleries.base.validation import person_changes
 
     changes, patch = person_changes(_details(name, expires_at)), _keys(metadata or []) | dict.fromkeys(unset or [])
     if not changes and not patch:

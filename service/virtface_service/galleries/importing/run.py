@@ -20,7 +20,7 @@ from virtface_models.errors import (
 )
 from virtface_models.labelled.bulk import each_result
 from virtface_models.terminal import Progress
-from virtface_service.galleries.enrolment import PreparedFaces, Terms
+from virtface_service.galleries.enrolment.enroller import PreparedFaces, Terms
 from virtface_service.galleries.galleries import Galleries
 from virtface_service.galleries.importing.plan import Plan
 from virtface_service.galleries.importing.sources import File, Skipped

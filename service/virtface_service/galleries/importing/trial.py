@@ -12,7 +12,7 @@ from virtface_models.errors import InvalidRequest, NotFound, Unavailable, Virtfa
 from virtface_models.faces import Face, Floats
 from virtface_models.labelled.bulk import each_result
 from virtface_models.terminal import Progress
-from virtface_service.galleries.finding import current_person, find_gallery
+from virtface_service.galleries.base.finding import current_person, find_gallery
 from virtface_service.galleries.importing.plan import Plan
 from virtface_service.galleries.importing.sources import File
 from virtface_service.packs_in_use import PacksInUse

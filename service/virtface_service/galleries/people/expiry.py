@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from virtface_models.errors import NotFound, Unavailable
-from virtface_service.galleries.finding import find_gallery
+from virtface_service.galleries.base.finding import find_gallery
 from virtface_service.galleries.people.writing import erase_people
 from virtface_service.jobs import note_progress
 from virtface_service.store import gallery_rows, person_rows

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from virtface_service.galleries import validation
+from virtface_service.galleries.base import validation
 from virtface_service.galleries.people.writing import faces_of, rewrite_person
 from virtface_service.store import change_log, dismissal_rows, face_rows, person_rows
 from virtface_service.store.gallery_rows import GalleryRow

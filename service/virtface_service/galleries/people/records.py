@@ -9,15 +9,16 @@ from sqlalchemy import Connection
 from virtface_models.errors import NotFound
 from virtface_service.answers import Person, PersonExport, PersonPage, SimilarPeople, StoredFace
 from virtface_service.audit import audit
-from virtface_service.galleries import MOST_CANDIDATES, validation
-from virtface_service.galleries.answering import stored_fields
-from virtface_service.galleries.crops import MEDIA_TYPE
-from virtface_service.galleries.finding import find_gallery, find_person, with_retries
-from virtface_service.galleries.indexes import Indexes
+from virtface_service.galleries import MOST_CANDIDATES
+from virtface_service.galleries.base import validation
+from virtface_service.galleries.base.answering import stored_fields
+from virtface_service.galleries.base.crops import MEDIA_TYPE
+from virtface_service.galleries.base.finding import find_gallery, find_person, with_retries
+from virtface_service.galleries.base.indexes import Indexes
+from virtface_service.galleries.base.where import Where
 from virtface_service.galleries.people.export import export
 from virtface_service.galleries.people.merging import merge, merge_patch
 from virtface_service.galleries.people.similar import similar
-from virtface_service.galleries.people.where import Where
 from virtface_service.galleries.people.writing import claim_id, erase_faces, erase_people, rewrite_person
 from virtface_service.jobs import check_wanted
 from virtface_service.packs_in_use import PacksInUse

@@ -4,9 +4,9 @@ import numpy as np
 
 from virtface_models.pipeline.decide import decide_search
 from virtface_service.answers import SimilarPeople, SimilarPerson
-from virtface_service.galleries.answering import candidate_fields
-from virtface_service.galleries.finding import find_gallery, find_person
-from virtface_service.galleries.indexes import Indexes
+from virtface_service.galleries.base.answering import candidate_fields
+from virtface_service.galleries.base.finding import find_gallery, find_person
+from virtface_service.galleries.base.indexes import Indexes
 from virtface_service.galleries.people.writing import faces_of
 from virtface_service.packs_in_use import PacksInUse
 from virtface_service.store import face_rows

@@ -9,12 +9,12 @@ from functools import partial
 from virtface_models.errors import Overloaded
 from virtface_models.terminal import Progress
 from virtface_service.answers import Duplicate, FindingCounts, Mislabelled, PoorFace, Review, ReviewedFace
-from virtface_service.galleries import validation
-from virtface_service.galleries.answering import stored_fields
-from virtface_service.galleries.finding import find_gallery, still_same, with_retries
-from virtface_service.galleries.people import dismissals
+from virtface_service.galleries.base import validation
+from virtface_service.galleries.base.answering import stored_fields
+from virtface_service.galleries.base.finding import find_gallery, still_same, with_retries
+from virtface_service.galleries.matching.thresholds import DOUBTFUL_ENROLLED
+from virtface_service.galleries.review import dismissals
 from virtface_service.galleries.review.scan import Scan, scan
-from virtface_service.galleries.thresholds import DOUBTFUL_ENROLLED
 from virtface_service.jobs import check_wanted
 from virtface_service.packs_in_use import PacksInUse
 from virtface_service.store import dismissal_rows, face_rows

@@ -12,10 +12,10 @@ from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.decide import Decision, decide
 from virtface_models.pipeline.pair_rule import PairRule
 from virtface_models.terminal import Progress
-from virtface_service.galleries.finding import still_same
+from virtface_service.galleries.base.finding import still_same
+from virtface_service.galleries.matching.thresholds import defects_of_crop
 from virtface_service.galleries.review.false_matches import FalseMatches, false_matches
 from virtface_service.galleries.review.suspects import Suspects, find_suspects
-from virtface_service.galleries.thresholds import defects_of_crop
 from virtface_service.index.rows import Ids
 from virtface_service.jobs import check_wanted
 from virtface_service.store import face_rows

@@ -160,7 +160,7 @@ def test_a_kill_half_way_loses_and_doubles_nothing(virtface, deploy):
     Path("list.csv").write_text("person,name\n" + "".join(f"{n:03},No. {n}\n" for n in range(12)))
     words = ["enroll", "staff", "a.zip", "--flat", "--list", "list.csv", *PICTURES]
     script = (
-        "import itertools, signal; from virtface_service import cli; from virtface_service.galleries import enrolment; "
+        "import itertools, signal; from virtface_service import cli; from virtface_service.galleries.enrolment import enroller as enrolment; "
         "writes = itertools.count(); enrolment.check_wanted = lambda: next(writes) == 5 and signal.raise_signal(9); "
         "cli.main()"
     )

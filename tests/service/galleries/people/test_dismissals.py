@@ -8,7 +8,7 @@ from virtface_models.errors import InvalidRequest, NotFound
 from virtface_service.backup.archive import Archive
 from virtface_service.backup.load import restore
 from virtface_service.backup.save import backup
-from virtface_service.galleries.people.dismissals import dismiss, finding_id
+from virtface_service.galleries.review.dismissals import dismiss, finding_id
 from virtface_service.store import dismissal_rows
 from virtface_service.store.dismissal_rows import Finding
 

@@ -10,7 +10,7 @@ from tests.service.galleries.people.conftest import on_sqlite
 from tests.service.races import once_before
 from tests.service.stored import AS_IT_IS, check_consistent, everything, picture
 from virtface_models.errors import DuplicateFace, Forbidden, PoorQuality
-from virtface_service.galleries import thresholds
+from virtface_service.galleries.matching import thresholds
 
 RACES = int(os.environ.get("VIRTFACE_TEST_RACES", "8"))
 

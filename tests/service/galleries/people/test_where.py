@@ -8,7 +8,7 @@ from tests.service.races import once_before
 from tests.service.stored import everything, fill_gallery
 from virtface_models.errors import InvalidRequest
 from virtface_models.pipeline.decide import decide_search
-from virtface_service.galleries import indexes
+from virtface_service.galleries.base import indexes
 from virtface_service.index import FaceIndex
 
 

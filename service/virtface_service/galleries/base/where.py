@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from virtface_models.errors import InvalidRequest
-from virtface_service.galleries.validation import plain_text
+from virtface_service.galleries.base.validation import plain_text
 
 MOST_CONDITIONS = 8
 

@@ -10,9 +10,9 @@ from virtface_models.errors import DuplicateFace, InvalidRequest, PoorQuality
 from virtface_models.faces import Face, Flag, Floats
 from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.decide import Decision, decide, decide_search
-from virtface_service.galleries.finding import GalleryChanged, current_person, still_same
-from virtface_service.galleries.indexes import Indexes, Neighbour, similarity
-from virtface_service.galleries.thresholds import Thresholds
+from virtface_service.galleries.base.finding import GalleryChanged, current_person, still_same
+from virtface_service.galleries.base.indexes import Indexes, Neighbour, similarity
+from virtface_service.galleries.matching.thresholds import Thresholds
 from virtface_service.store import change_log, face_rows
 from virtface_service.store.database import Database
 from virtface_service.store.gallery_rows import GalleryRow

@@ -17,12 +17,18 @@ from virtface_models.pipeline.detect import check_search
 from virtface_models.pipeline.embedding import unit_vector
 from virtface_service.answers import EnrolledFace, Enrolment
 from virtface_service.audit import audit
-from virtface_service.galleries import validation
-from virtface_service.galleries.answering import stored_fields
-from virtface_service.galleries.crops import encode_crop
-from virtface_service.galleries.finding import GalleryChanged, current_person, find_gallery, still_same, with_retries
-from virtface_service.galleries.indexes import Indexes
-from virtface_service.galleries.people.lookalikes import Lookalikes, NewFace
+from virtface_service.galleries.base import validation
+from virtface_service.galleries.base.answering import stored_fields
+from virtface_service.galleries.base.crops import encode_crop
+from virtface_service.galleries.base.finding import (
+    GalleryChanged,
+    current_person,
+    find_gallery,
+    still_same,
+    with_retries,
+)
+from virtface_service.galleries.base.indexes import Indexes
+from virtface_service.galleries.enrolment.lookalikes import Lookalikes, NewFace
 from virtface_service.galleries.people.writing import claim_id, erase_faces, faces_of, rewrite_person, same_metadata
 from virtface_service.jobs import check_wanted, on_photo_thread
 from virtface_service.packs_in_use import PacksInUse

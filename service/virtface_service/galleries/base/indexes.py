@@ -11,8 +11,8 @@ from sqlalchemy import Connection
 
 from virtface_models.errors import NotFound
 from virtface_models.faces import Floats
-from virtface_service.galleries.finding import GalleryChanged, still_same
-from virtface_service.galleries.people.where import MOST_CONDITIONS, Where, label_of
+from virtface_service.galleries.base.finding import GalleryChanged, still_same
+from virtface_service.galleries.base.where import MOST_CONDITIONS, Where, label_of
 from virtface_service.index import FaceIndex, Hit, Part, UnknownKey
 from virtface_service.jobs import note_progress
 from virtface_service.store import change_log, face_rows, gallery_rows, person_rows

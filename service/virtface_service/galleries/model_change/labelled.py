@@ -6,9 +6,9 @@ import numpy as np
 
 from virtface_models.faces import Defects, Floats, Pixels
 from virtface_models.packs.pack import Pack
-from virtface_service.galleries.crops import decode_crop
-from virtface_service.galleries.finding import still_same
-from virtface_service.galleries.thresholds import stored_defects
+from virtface_service.galleries.base.crops import decode_crop
+from virtface_service.galleries.base.finding import still_same
+from virtface_service.galleries.matching.thresholds import stored_defects
 from virtface_service.store import face_rows
 from virtface_service.store.database import Database
 from virtface_service.store.gallery_rows import GalleryRow

@@ -12,13 +12,13 @@ from virtface_models.pipeline.compare import compare
 from virtface_models.pipeline.decide import decide, decide_search
 from virtface_models.pipeline.pair_rule import Ruling
 from virtface_service.answers import Identification, Verification
-from virtface_service.galleries.answering import identified_face, verification
-from virtface_service.galleries.crops import decode_crop
-from virtface_service.galleries.finding import GalleryChanged, find_gallery, find_person, still_same
-from virtface_service.galleries.indexes import Indexes, Neighbour
-from virtface_service.galleries.people.where import Where
-from virtface_service.galleries.probe import Probe
-from virtface_service.galleries.thresholds import Thresholds
+from virtface_service.galleries.base.answering import identified_face, verification
+from virtface_service.galleries.base.crops import decode_crop
+from virtface_service.galleries.base.finding import GalleryChanged, find_gallery, find_person, still_same
+from virtface_service.galleries.base.indexes import Indexes, Neighbour
+from virtface_service.galleries.base.where import Where
+from virtface_service.galleries.matching.probe import Probe
+from virtface_service.galleries.matching.thresholds import Thresholds
 from virtface_service.packs_in_use import PacksInUse
 from virtface_service.store import face_rows
 from virtface_service.store.database import Database

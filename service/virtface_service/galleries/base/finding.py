@@ -6,7 +6,7 @@ from typing import TypeVar
 from sqlalchemy import Connection
 
 from virtface_models.errors import NotFound, Unavailable
-from virtface_service.galleries.validation import gallery_name, person_id
+from virtface_service.galleries.base.validation import gallery_name, person_id
 from virtface_service.store import gallery_rows, person_rows
 from virtface_service.store.gallery_rows import GalleryRow
 from virtface_service.store.person_rows import PersonRow

@@ -14,7 +14,7 @@ from virtface_models.faces import Floats
 from virtface_models.labelled.bulk import read_ahead
 from virtface_models.pipeline.decide import decide_search
 from virtface_models.pipeline.pair_rule import PairRule
-from virtface_service.galleries.labelled import GalleryFaces
+from virtface_service.galleries.model_change.labelled import GalleryFaces
 from virtface_service.store.gallery_rows import GalleryRow
 
 MOST_FACES = 1500

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from virtface_models.errors import InvalidRequest, NotFound
 from virtface_service.audit import audit
-from virtface_service.galleries.finding import find_gallery
+from virtface_service.galleries.base.finding import find_gallery
 from virtface_service.jobs import check_wanted
 from virtface_service.store import dismissal_rows, face_rows, person_rows
 from virtface_service.store.database import Database

@@ -16,11 +16,11 @@ from virtface_models.pipeline.compare import compare
 from virtface_models.pipeline.decide import decide
 from virtface_models.pipeline.pair_rule import judge
 from virtface_service.answers import EmbeddedFace, EmbeddedImage, Embeddings, Problem, Verification
-from virtface_service.galleries.answering import face_fields, verification
-from virtface_service.galleries.finding import find_gallery, with_retries
-from virtface_service.galleries.indexes import Indexes
-from virtface_service.galleries.probe import Probe
-from virtface_service.galleries.thresholds import Thresholds
+from virtface_service.galleries.base.answering import face_fields, verification
+from virtface_service.galleries.base.finding import find_gallery, with_retries
+from virtface_service.galleries.base.indexes import Indexes
+from virtface_service.galleries.matching.probe import Probe
+from virtface_service.galleries.matching.thresholds import Thresholds
 from virtface_service.packs_in_use import PacksInUse
 from virtface_service.store.database import Database
 from virtface_service.store.gallery_rows import GalleryRow

@@ -8,8 +8,8 @@ from virtface_models.faces import Face
 from virtface_models.pipeline.compare import Verification, several_faces
 from virtface_models.pipeline.pair_rule import Ruling
 from virtface_service import answers
-from virtface_service.galleries.crops import crop_url
-from virtface_service.galleries.indexes import Neighbour
+from virtface_service.galleries.base.crops import crop_url
+from virtface_service.galleries.base.indexes import Neighbour
 from virtface_service.store.face_rows import FaceRow
 
 # Release 0.1.0 stored a face's warnings without flags. These words tell its six sentences apart.

@@ -17,10 +17,10 @@ from virtface_models.labelled.bulk import each_result
 from virtface_models.packs.pack import Pack
 from virtface_models.terminal import Progress
 from virtface_service.audit import audit
-from virtface_service.galleries.comparison import MOST_FACES, PackComparison, compare_packs
-from virtface_service.galleries.crops import decode_crop
-from virtface_service.galleries.finding import GalleryChanged, find_gallery, still_same, with_retries
-from virtface_service.galleries.labelled import GalleryFaces
+from virtface_service.galleries.base.crops import decode_crop
+from virtface_service.galleries.base.finding import GalleryChanged, find_gallery, still_same, with_retries
+from virtface_service.galleries.model_change.comparison import MOST_FACES, PackComparison, compare_packs
+from virtface_service.galleries.model_change.labelled import GalleryFaces
 from virtface_service.packs_in_use import PacksInUse
 from virtface_service.store import change_log, face_rows, gallery_rows, pack_rows
 from virtface_service.store.database import Database

@@ -16,9 +16,9 @@ from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.assess import measure_defects
 from virtface_models.pipeline.decide import Decision
 from virtface_models.pipeline.pair_rule import Ruling, judge
-from virtface_service.galleries.crops import decode_crop
-from virtface_service.galleries.finding import GalleryChanged
-from virtface_service.galleries.indexes import Indexes, Neighbour
+from virtface_service.galleries.base.crops import decode_crop
+from virtface_service.galleries.base.finding import GalleryChanged
+from virtface_service.galleries.base.indexes import Indexes, Neighbour
 from virtface_service.index import FaceIndex
 from virtface_service.store import face_rows
 from virtface_service.store.database import Database

@@ -1,0 +1,1 @@
+"""Adds faces to a person. `enroller.Enroller` is the way in."""

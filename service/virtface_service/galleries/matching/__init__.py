@@ -1,0 +1,1 @@
+"""Verifies and identifies. Nothing here writes."""

@@ -1,0 +1,1 @@
+"""Measures packs on a gallery's own people, and moves the gallery to another."""
