@@ -13,7 +13,9 @@ from tests.released.contents import assert_holds, connect, contents, vector
 from tests.released.offer import answer_of, virtface
 from tests.service.live import live_server
 from tests.service.postgres import postgres_programs
+from tests.service.stored import everything
 from virtface_models.pack import Pack
+from virtface_service.deployment import Deployment
 
 
 def stored(release, database):
@@ -30,9 +32,13 @@ def assert_whole_and_writable(release, database, data_dir, *flags):
         assert found["candidates"][0]["person"] == "new"
         http.delete("/v1/galleries/staff/people/eileen").raise_for_status()
         assert http.get("/v1/galleries/staff").json()["people"] == 3
+    with Deployment(data_dir=data_dir, database_url=flags[-1] if flags else None) as deployment:
+        (photo,) = filter(None, (json.loads(face.found or "{}") for face in everything(deployment)["faces"]))
+    assert (photo["quality"]["flags"], len(photo["defects"])) == ([], 16)
     assert_holds(answer_of("keys", "list", "--data-dir", data_dir, *flags), released["keys"])
 
 
+@pytest.mark.slow
 def test_a_data_folder_opens(release, tmp_path):
     shutil.unpack_archive(release / "data-folder.zip", tmp_path)
     assert_whole_and_writable(release, "sqlite", tmp_path)
@@ -49,6 +55,7 @@ def test_a_dry_run_leaves_an_older_database_as_its_release_can_open_it(tmp_path)
         assert (status, "will not upgrade" in notes, database.read_bytes() == before) == (2, True, True)
 
 
+@pytest.mark.slow
 def test_a_postgresql_database_opens(release, postgres, tmp_path):
     url = postgres.new_database()
     dump = gzip.decompress((release / "postgresql.sql.gz").read_bytes())
@@ -58,6 +65,7 @@ def test_a_postgresql_database_opens(release, postgres, tmp_path):
     assert_whole_and_writable(release, "postgresql", tmp_path, "--database-url", url)
 
 
+@pytest.mark.slow
 def test_a_backup_is_restored(release, tmp_path):
     answer_of("restore", release / "backup.zip", "--data-dir", tmp_path)
     assert_whole_and_writable(release, "sqlite", tmp_path)

@@ -18,6 +18,7 @@ from virtface_service.deployment import Deployment
 from virtface_service.galleries.base.validation import SAFEGUARDS
 from virtface_service.packs_in_use import PACK_FILES
 from virtface_service.store import change_log, dismissal_rows, face_rows, gallery_rows, pack_rows, person_rows
+from virtface_service.store.backfill import backfill
 from virtface_service.store.database import insert_if_absent
 from virtface_service.store.dismissal_rows import Finding
 from virtface_service.store.face_rows import VECTOR_TYPE, FaceRow
@@ -43,6 +44,7 @@ def restore(deployment: Deployment, archive: Archive, *, replace: bool = False) 
                     connection, pack_rows.Choice(keys[contents.default_pack], contents.notice), overrule=alone
                 )
             restored = [_load(connection, archive, g, packs[g.pack], keys[g.pack]) for g in galleries]
+            backfill(connection, [gallery.id for gallery in restored])
             for key in contents.keys:
                 # A key that either side has revoked stays revoked.
                 if not insert_if_absent(connection, api_keys, dict(key)) and key.revoked_at:

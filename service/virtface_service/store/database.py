@@ -16,12 +16,12 @@ from virtface_service.store.sqlite import DISK_FULL, Sqlite
 
 _log = logging.getLogger("virtface.store")
 _OUR_OWN_FAULTS = (exc.IntegrityError, exc.DataError)
-# By SQLite's name for the error, or by PostgreSQL's SQLSTATE.
 _PLAIN_CAUSES = {
     "SQLITE_FULL": DISK_FULL,
     "53100": DISK_FULL,
     "25006": "The database is read-only, as a standby is, so nothing was written. Connect to the primary.",
 }
+_LOCKED = ("SQLITE_BUSY", "55P03")
 
 
 class Backend(Protocol):
@@ -57,13 +57,24 @@ class Database:
                     )
             with self._translated():
                 self._backend.prepare()
-            if not current:
-                with self.writing() as connection:
-                    migrate(connection)
+                while not current:
+                    current = self._upgrade()
         except BaseException:
             self.close()
             raise
         self._opened = True
+
+    def _upgrade(self) -> bool:
+        """False if it timed out behind another process, whose upgrade of a large gallery can take minutes."""
+        try:
+            with self._backend.writing() as connection:
+                migrate(connection)
+        except exc.OperationalError as error:
+            if _code(error) not in _LOCKED:
+                raise
+            _log.warning("Waiting to upgrade the database, which another process is upgrading or writing to.")
+            return False
+        return True
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -105,9 +116,8 @@ class Database:
                 raise Unavailable(f"The database cannot be opened: {cause}. Check its address and its disk.") from None
             # The cause can name hosts and users, which are for the operator and not for every client.
             _log.warning("The database failed: %s", cause)
-            code = getattr(error.orig, "sqlite_errorname", None) or getattr(error.orig, "sqlstate", "")
             raise Unavailable(
-                _PLAIN_CAUSES.get(code)
+                _PLAIN_CAUSES.get(_code(error))
                 or "The database cannot be used now: it is unreachable, busy or out of disk space. "
                 "The log has the cause. Trying again is safe."
             ) from None
@@ -118,6 +128,11 @@ def insert_if_absent(connection: Connection, table: Table, values: dict[str, Any
     insert = sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert
     statement = insert(table).values(values).on_conflict_do_nothing()
     return bool(connection.execute(statement, execution_options={"preserve_rowcount": True}).rowcount)
+
+
+def _code(error: exc.DBAPIError) -> str:
+    """SQLite's name for the error, or PostgreSQL's SQLSTATE."""
+    return str(getattr(error.orig, "sqlite_errorname", None) or getattr(error.orig, "sqlstate", ""))
 
 
 def _backend_for(text: str | None, default_file: Path, timeout: float) -> Backend:

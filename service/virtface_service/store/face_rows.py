@@ -1,5 +1,6 @@
 """Faces with their crops and embeddings. All three share the face's number."""
 
+import io
 import json
 import secrets
 from collections.abc import Iterator, Sequence
@@ -8,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 from sqlalchemy import ColumnElement, Connection, Row, Select, and_, bindparam, exists, func, insert, select, tuple_
 
-from virtface_models.faces import Floats
+from virtface_models.faces import CROP_SIZE, Defects, Floats, Pixels
 from virtface_service.store import dismissal_rows
 from virtface_service.store.erasure import erase
 from virtface_service.store.gallery_rows import GalleryRow
@@ -69,6 +71,12 @@ class Owner(NamedTuple):
     metadata: str
     has_crop: bool
     expired: bool
+
+    @property
+    def defects(self) -> Defects | None:
+        """None for a bare embedding, and for a face that release 0.1.0 enrolled without its crop."""
+        stored = json.loads(self.found).get("defects")
+        return Defects.from_bytes(bytes.fromhex(stored)) if stored else None
 
 
 def add(connection: Connection, gallery: GalleryRow, new: Sequence[tuple[FaceRow, Floats, bytes | None]]) -> None:
@@ -160,6 +168,15 @@ def sample(connection: Connection, gallery_id: int, *, each: int, limit: int) ->
 def crops_of(connection: Connection, gallery_id: int, numbers: Sequence[int]) -> dict[int, bytes]:
     query = select(crops.c.number, crops.c.png).where(crops.c.gallery_id == gallery_id)
     return {n: png for some in _chunks(numbers) for n, png in connection.execute(query.where(crops.c.number.in_(some)))}
+
+
+def decode_crop(png: bytes | None) -> Pixels | None:
+    """None if there is none, or it is damaged."""
+    try:
+        with Image.open(io.BytesIO(png or b""), formats=["PNG"]) as image:
+            return np.asarray(image.convert("RGB")) if image.size == (CROP_SIZE, CROP_SIZE) else None
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+        return None
 
 
 def vectors_of(connection: Connection, gallery: GalleryRow, numbers: Sequence[int]) -> Iterator[Vectors]:

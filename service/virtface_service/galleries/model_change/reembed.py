@@ -17,7 +17,6 @@ from virtface_models.labelled.bulk import each_result
 from virtface_models.packs.pack import Pack
 from virtface_models.terminal import Progress
 from virtface_service.audit import audit
-from virtface_service.galleries.base.crops import decode_crop
 from virtface_service.galleries.base.finding import GalleryChanged, find_gallery, still_same, with_retries
 from virtface_service.galleries.model_change.comparison import MOST_FACES, PackComparison, compare_packs
 from virtface_service.galleries.model_change.labelled import GalleryFaces
@@ -220,7 +219,7 @@ class _Mover:
     def _embed(self, pngs: dict[int, bytes], numbers: list[int]) -> dict[int, Floats]:
         crops = {}
         for number in numbers:
-            if number in pngs and (crop := decode_crop(pngs[number])) is not None:
+            if (crop := face_rows.decode_crop(pngs.get(number))) is not None:
                 crops[number] = crop
             else:
                 self._stuck[number] = _DAMAGED_CROP if number in pngs else _NO_CROP

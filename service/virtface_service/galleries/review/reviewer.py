@@ -10,9 +10,7 @@ from virtface_models.errors import Overloaded
 from virtface_models.terminal import Progress
 from virtface_service.answers import Duplicate, FindingCounts, Mislabelled, PoorFace, Review, ReviewedFace
 from virtface_service.galleries.base import validation
-from virtface_service.galleries.base.answering import stored_fields
 from virtface_service.galleries.base.finding import find_gallery, still_same, with_retries
-from virtface_service.galleries.matching.thresholds import DOUBTFUL_ENROLLED
 from virtface_service.galleries.review import dismissals
 from virtface_service.galleries.review.scan import Scan, scan
 from virtface_service.jobs import check_wanted
@@ -20,7 +18,6 @@ from virtface_service.packs_in_use import PacksInUse
 from virtface_service.store import dismissal_rows, face_rows
 from virtface_service.store.database import Database
 from virtface_service.store.dismissal_rows import Finding
-from virtface_service.store.face_rows import FaceRow
 from virtface_service.store.gallery_rows import GalleryRow
 
 _MOST_AT_ONCE = 4
@@ -107,10 +104,7 @@ def _answer(database: Database, gallery: GalleryRow, found: Scan, limit: int) ->
         )
 
     def poor_face(finding: Finding) -> PoorFace:
-        stored = FaceRow(finding.number, 0, "", json.loads(owners[finding.number].found), has_crop=False)
-        flags = stored_fields(stored)["quality"]["flags"]
-        if poor[finding] in found.doubtful:
-            flags = [DOUBTFUL_ENROLLED.to_json(), *flags]
+        flags = json.loads(owners[finding.number].found)["quality"].get("flags", ())
         return PoorFace(id=id_of(finding), face=faces[poor[finding]], flags=flags)
 
     matches, measured = found.measured

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from virtface_models.pipeline.decide import Decision, decide
 from virtface_models.pipeline.pair_rule import PairRule
 from virtface_models.terminal import Progress
 from virtface_service.galleries.base.finding import still_same
-from virtface_service.galleries.matching.thresholds import defects_of_crop
 from virtface_service.galleries.review.false_matches import FalseMatches, false_matches
 from virtface_service.galleries.review.suspects import Suspects, find_suspects
 from virtface_service.index.rows import Ids
@@ -27,16 +26,12 @@ _NUMBERS_AT_ONCE = 500
 
 @dataclass(frozen=True)
 class Scan:
-    """`suspects` and `poor` name faces by their rows in `numbers` and `people`.
-
-    The `doubtful` ones among the poor were enrolled by release 0.1.0, whose stored quality does not say so.
-    """
+    """`suspects` and `poor` name faces by their rows in `numbers` and `people`."""
 
     numbers: Ids
     people: Ids
     suspects: Suspects
     poor: list[int]
-    doubtful: set[int]
     decision: Decision
     measured: FalseMatches
 
@@ -47,7 +42,6 @@ class _Faces(NamedTuple):
     vectors: Floats
     defects: list[Defects | None]
     poorness: dict[int, tuple[bool, int]]
-    doubtful: set[int]
 
 
 def scan(database: Database, gallery: GalleryRow, pack: Pack, progress: Progress | None) -> Scan:
@@ -62,7 +56,7 @@ def scan(database: Database, gallery: GalleryRow, pack: Pack, progress: Progress
     trusted = np.delete(np.arange(len(faces.people)), [stray.own.a for stray in suspects.strays])
     measured = false_matches(faces.vectors, faces.people, rule, decision.threshold, trusted)
     poor = sorted(faces.poorness, key=faces.poorness.__getitem__, reverse=True)
-    return Scan(faces.numbers, faces.people, suspects, poor, faces.doubtful, decision, measured)
+    return Scan(faces.numbers, faces.people, suspects, poor, decision, measured)
 
 
 def _read(database: Database, gallery: GalleryRow, dimension: int) -> _Faces:
@@ -70,26 +64,18 @@ def _read(database: Database, gallery: GalleryRow, dimension: int) -> _Faces:
     numbers, people = np.empty((2, gallery.faces), np.int64)
     vectors = np.empty((gallery.faces, dimension), np.float32)
     defects: list[Defects | None] = []
-    poorness, doubtful = {}, set()
+    poorness = {}
     for start in range(1, gallery.last_number + 1, _NUMBERS_AT_ONCE):
         check_wanted()
         with database.reading() as connection:
             still_same(connection, gallery)
             end = min(start + _NUMBERS_AT_ONCE, gallery.last_number + 1)
             owners = face_rows.owners(connection, gallery, range(start, end))
-            stored = {number: json.loads(owner.found) for number, owner in owners.items() if not owner.expired}
-            earlier = [number for number, found in stored.items() if found and "defects" not in found]
-            pngs = face_rows.crops_of(connection, gallery.id, earlier)
-        for number, found in sorted(stored.items()):
+        for number in sorted(number for number, owner in owners.items() if not owner.expired):
             row, owner = len(defects), owners[number]
             numbers[row], people[row], vectors[row] = number, owner.person_number, owner.vector
-            assessed = defects_of_crop(pngs.get(number))
-            defects.append(Defects.from_bytes(bytes.fromhex(found["defects"])) if "defects" in found else assessed)
-            quality: dict[str, Any] = found.get("quality", {})
-            if assessed and assessed.doubtful:
-                doubtful.add(row)
-                poorness[row] = (True, len(quality["warnings"]) + 1)
-            elif quality.get("warnings"):
+            defects.append(owner.defects)
+            if (quality := json.loads(owner.found).get("quality")) and quality["warnings"]:
                 poorness[row] = (not quality["usable"], len(quality["warnings"]))
     count = len(defects)
-    return _Faces(numbers[:count], people[:count], vectors[:count], defects, poorness, doubtful)
+    return _Faces(numbers[:count], people[:count], vectors[:count], defects, poorness)
