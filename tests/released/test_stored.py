@@ -7,6 +7,7 @@ import shutil
 import subprocess
 
 import numpy as np
+import pytest
 
 from tests.released.conftest import RELEASES
 from tests.released.contents import assert_holds, connect, contents, vector
