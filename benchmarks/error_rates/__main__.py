@@ -1,4 +1,4 @@
-"""Prints the tables of docs/error-rates.md: a column of the summary for each pack, then each pack's details."""
+"""Prints the error rates on poor photos: a column of the summary for each pack, then each pack's details."""
 
 import argparse
 import time

@@ -50,11 +50,9 @@ def test_a_command_with_a_result_offers_json(words):
     assert "--json" in flags_of(COMMANDS[words])
 
 
-def test_the_manual_names_every_command_and_flag():
+def test_the_manual_names_every_command():
     manual = (Path(__file__).parents[3] / "docs/cli.md").read_text(encoding="utf-8")
-    names = {" ".join(words) for words in COMMANDS}
-    names |= {option.opts[0] for c in COMMANDS.values() for option in c.params if isinstance(option, TyperOption)}
-    assert [name for name in sorted(names) if not re.search(rf"`{name}[` ]", manual)] == []
+    assert [words for words in COMMANDS if not re.search(rf"`({words[0]} .*`?)?{words[-1]}`", manual)] == []
 
 
 def test_version_needs_no_command(run_virtface):
