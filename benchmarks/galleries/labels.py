@@ -12,10 +12,10 @@ from benchmarks.search import at_cosine, falling_spread
 from benchmarks.table import Options, Row
 from virtface_models import FaceEngine
 from virtface_models.labelled.folders import labelled_photos
+from virtface_models.labelled.suspects import find_suspects
 from virtface_models.pipeline.pair_rule import PairRule
 from virtface_service.clustering import sorting
 from virtface_service.clustering.whispers import cluster
-from virtface_service.galleries.review.suspects import find_suspects
 
 PLANTED = 20
 _MIDDLE = 125

@@ -119,6 +119,11 @@ def test_misfiled_photos_are_reported_with_the_person_they_show(photos, tmp_path
     assert {row["photo"]: row["looks_like"] for row in table(tmp_path / "crops/mislabelled.csv")} == expected
     assert len(result.mislabelled) == 2
 
+    (tmp_path / "photos/again").mkdir()
+    min(people[3].iterdir()).rename(tmp_path / "photos/again/1.jpg")
+    last = prepare(tmp_path / "photos", tmp_path / "crops").mislabelled[-1]
+    assert (last.photo, last.similarity, last.looks_like) == ("again/1.jpg", None, people[3].name)
+
 
 @pytest.mark.parametrize("square", [False, True])
 def test_training_aligns_raw_photos_and_takes_ready_crops_as_they_are(square, source, tmp_path):

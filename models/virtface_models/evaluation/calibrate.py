@@ -2,14 +2,21 @@
 
 import math
 from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
+from virtface_models.engine import FaceEngine
 from virtface_models.evaluation.error_curves import measure_calibration
+from virtface_models.evaluation.poor_pairs import FEWEST_PEOPLE, POOR_PEOPLE, measure_pair_curves
 from virtface_models.evaluation.rates import ErrorRates, error_rates
 from virtface_models.evaluation.scores import hardest_pairs
 from virtface_models.labelled.embedded import LabelledFaces
 from virtface_models.packs.curves import ENOUGH_ERRORS, Calibration
+from virtface_models.packs.pack import Pack
+from virtface_models.packs.pair_curves import PairCurves
 from virtface_models.pipeline.decide import DEFAULT_FMR, check_rate
+from virtface_models.terminal import note
 
 _USUAL_RATES = (1e-2, 1e-3, 1e-4, 1e-5)
 _ENOUGH_PEOPLE = 50
@@ -45,6 +52,19 @@ def calibrate(faces: LabelledFaces, *, source: str, fmr: float = DEFAULT_FMR) ->
         for rate in sorted({*_USUAL_RATES, fmr}, reverse=True)
     }
     return CalibrationResult(calibration, rates, _too_few(calibration, fmr) + _suspects(faces, calibration))
+
+
+def recalibrate(
+    engine: FaceEngine, faces: LabelledFaces, out: Path, *, source: str, fmr: float, earlier: PairCurves | None = None
+) -> tuple[Pack, CalibrationResult]:
+    """Write the engine's pack to `out` with new curves. The `earlier` pair curves serve where none can be measured."""
+    result, crops = calibrate(faces, source=source, fmr=fmr), list(islice(faces.one_crop_of_each(), POOR_PEOPLE))
+    if len(crops) < FEWEST_PEOPLE:
+        note(f"The curves for two poor photos stay as they were: they take the pictures of {FEWEST_PEOPLE} people.")
+    else:
+        note(f"Degrading {len(crops)} faces, to measure what two poor photos need.")
+    curves = measure_pair_curves(crops, range(len(crops)), engine.embed_crops) or earlier
+    return engine.pack.remeasured(out, calibration=result.calibration, pair_curves=curves), result
 
 
 def _too_few(calibration: Calibration, fmr: float) -> list[str]:

@@ -106,12 +106,6 @@ def cut_chin(crop: Image.Image, strength: float, random: Generator) -> Image.Ima
     return _blackened(crop, 106 - 26 * strength, CROP_SIZE, random)
 
 
-_OPTICAL = (blur, grain, motion, small, pixelated, compressed, noise, dark, bright)
-DEGRADATIONS: dict[str, Degradation] = {
-    each.__name__: each for each in (*_OPTICAL, sunglasses, mask, cut_brow, cut_chin)
-}
-
-
 def _noisy(pixels: NDArray[np.uint8 | np.float32], spread: float, random: Generator) -> Image.Image:
     return _clipped(spread * random.standard_normal(pixels.shape, np.float32) + pixels)
 

@@ -4,7 +4,7 @@ Each resample draws people, judges both models on that same draw, and finds each
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,30 +13,37 @@ from virtface_models.evaluation.rates import different_pairs_drawn, draw_people
 from virtface_models.evaluation.scores import Doubles, Labels, ScoreCounts, allowed_false_matches, bins_of, pair_blocks
 from virtface_models.faces import Floats
 
-# Chance alone has five people all change the same way in more than 5% of trials.
-_FEWEST_PEOPLE = 6
+FEWEST_PEOPLE = 6
+"""Chance alone has five people all change the same way in more than 5% of trials."""
 
 
 @dataclass(frozen=True)
 class Difference:
-    """The shares of same-person pairs that two models accept. `low` and `high` bound `value` with 95% confidence."""
+    """A share of `pairs` under two models. `low` and `high` bound `value` with 95% confidence."""
 
-    first: float
-    second: float
+    pairs: int
+    before: float
+    after: float
     low: float
     high: float
 
-    @property
-    def value(self) -> float:
-        return self.second - self.first
+    @classmethod
+    def of(cls, pairs: float, before: Doubles, after: Doubles, *, people: int) -> Self:
+        """Each array has the share in the set itself, and then in each resample."""
+        low, high = np.quantile(after - before, [0.025, 0.975]) if people >= FEWEST_PEOPLE else (-1, 1)
+        return cls(round(pairs), float(before[0]), float(after[0]), float(low), float(high))
 
     @property
-    def second_is_better(self) -> bool | None:
-        """None where the interval spans no change."""
+    def value(self) -> float:
+        return self.after - self.before
+
+    @property
+    def better(self) -> bool | None:
+        """Of a share that should be high. None where the interval spans no change."""
         return True if self.low > 0 else False if self.high < 0 else None
 
     def to_json(self) -> dict[str, Any]:
-        return {"difference": self.value, "low": self.low, "high": self.high, "better": self.second_is_better}
+        return {"difference": self.value, "low": self.low, "high": self.high, "better": self.better}
 
 
 def accepted_difference(
@@ -55,8 +62,7 @@ def accepted_difference(
         _accepted(embeddings, labels, against, fmr, draws)
         for embeddings, against in zip((first, second), references or (None, None), strict=True)
     )
-    low, high = np.quantile(b - a, [0.025, 0.975]) if (photos > 1).sum() >= _FEWEST_PEOPLE else (-1, 1)
-    return Difference(float(a[0]), float(b[0]), float(low), float(high))
+    return Difference.of(photos @ (photos - 1) / 2, a, b, people=int((photos > 1).sum()))
 
 
 def _accepted(embeddings: Floats, labels: Labels, references: Floats | None, fmr: float, draws: Floats) -> Doubles:

@@ -5,7 +5,7 @@ over all thresholds describe the embedder alone.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,7 @@ class PairScores:
     def counts(self) -> ScoreCounts:
         compared = ~np.isnan(self.scores)
         counts = ScoreCounts.of_scores(self.scores[compared & self.same], self.scores[compared & ~self.same])
-        return counts.with_failures(int((self.same & ~compared).sum()))
+        return replace(counts, failures=int((self.same & ~compared).sum()))
 
 
 @dataclass(frozen=True)
@@ -190,7 +190,7 @@ def _drawn_pairs(faces: LabelledFaces) -> list[Pair]:
 def _all_pairs(faces: LabelledFaces) -> ScoreCounts | None:
     counts = ScoreCounts.of_all_pairs(faces.embeddings[faces.found], faces.labels[faces.found])
     sizes = np.bincount(faces.labels)
-    counts = counts.with_failures(int((sizes * (sizes - 1) // 2).sum()) - counts.same_pairs)
+    counts = replace(counts, failures=int((sizes * (sizes - 1) // 2).sum()) - counts.same_pairs)
     return counts if counts.same_pairs else None
 
 

@@ -4,7 +4,7 @@ Pairs that share a person rise and fall together, so an interval that took pairs
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,15 +39,37 @@ class ErrorRates:
     misses: Rate
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "threshold": self.threshold,
-            "false_matches": self.false_matches.to_json(),
-            "misses": self.misses.to_json(),
-        }
+        rates = {"false_matches": self.false_matches.to_json(), "misses": self.misses.to_json()}
+        return {"threshold": self.threshold, **rates}
+
+
+class Resampled(NamedTuple):
+    """An entry for the set itself, then one for each resample. `trials` counts the people, or their pairs, behind."""
+
+    errors: Doubles
+    pairs: Doubles
+    trials: int
+
+    def shares(self) -> Doubles:
+        return np.asarray(self.errors[self.pairs > 0] / self.pairs[self.pairs > 0])
+
+    def rate(self) -> Rate:
+        if not self.pairs[0]:
+            return Rate(0, 0, 0.0, 1.0)
+        low, high = np.quantile(self.shares(), [0.025, 0.975]).tolist()
+        # Resampling cannot show an error that never happened. The rule of three bounds those.
+        unseen = min(1.0, 3 / self.trials)
+        return Rate(round(self.errors[0]), round(self.pairs[0]), min(low, 1 - unseen), max(high, unseen))
 
 
 def error_rates(embeddings: Floats, labels: Labels, threshold: float, discount: Discount | None = None) -> ErrorRates:
-    """Over all pairs. A row of NaN is a photo without a face: it misses its own person, and meets no stranger."""
+    return ErrorRates(threshold, *(kind.rate() for kind in resampled_errors(embeddings, labels, threshold, discount)))
+
+
+def resampled_errors(
+    embeddings: Floats, labels: Labels, threshold: float, discount: Discount | None
+) -> tuple[Resampled, Resampled]:
+    """False matches and misses over all pairs. A row of NaN misses its own person, and meets no stranger."""
     people, labels = np.unique(labels, return_inverse=True)
     found = ~np.isnan(embeddings[:, 0])
     owners, rows = labels[found], np.flatnonzero(found)
@@ -67,10 +89,9 @@ def error_rates(embeddings: Floats, labels: Labels, threshold: float, discount: 
     photos = np.bincount(labels)
     same = photos * (photos - 1) / 2
     seen = len(np.unique(owners))
-    return ErrorRates(
-        threshold,
-        _rate(false_matches, different_pairs_drawn(owners, draws), trials=seen * (seen - 1) // 2),
-        _rate((same - accepted) @ draws, same @ draws, trials=np.count_nonzero(same)),
+    return (
+        Resampled(false_matches, different_pairs_drawn(owners, draws), seen * (seen - 1) // 2),
+        Resampled((same - accepted) @ draws, same @ draws, int(np.count_nonzero(same))),
     )
 
 
@@ -87,14 +108,3 @@ def different_pairs_drawn(owners: Labels, draws: Floats) -> Doubles:
     """In each resample of the faces that belong to `owners`."""
     faces = np.bincount(owners, minlength=len(draws)).astype(np.float64)
     return np.asarray(((faces @ draws) ** 2 - faces**2 @ draws**2) / 2)
-
-
-def _rate(errors: Doubles, pairs: Doubles, *, trials: int | np.intp) -> Rate:
-    """`trials` counts the people, or pairs of people, behind the pairs."""
-    drawn = pairs > 0
-    if not drawn[0]:
-        return Rate(0, 0, 0.0, 1.0)
-    low, high = np.quantile(errors[drawn] / pairs[drawn], [0.025, 0.975])
-    # Resampling cannot show an error that never happened. The rule of three bounds those.
-    unseen = min(1.0, 3 / int(trials))
-    return Rate(round(errors[0]), round(pairs[0]), min(float(low), 1 - unseen), max(float(high), unseen))

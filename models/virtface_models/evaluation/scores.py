@@ -1,7 +1,7 @@
 """The similarity of every pair of faces, worked through in blocks so that memory does not grow with the pairs."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -82,9 +82,6 @@ class ScoreCounts:
             same += _histogram(block.scores[block.same])
             different += _histogram(block.scores[block.different])
         return cls(same, different)
-
-    def with_failures(self, failures: int) -> Self:
-        return replace(self, failures=failures)
 
     @property
     def same_pairs(self) -> int:

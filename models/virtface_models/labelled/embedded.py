@@ -1,8 +1,8 @@
 """Embeds photos whose people are known, for measuring a model."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from virtface_models.engine import FaceChoice, FaceEngine
 from virtface_models.errors import InvalidImage, MultipleFaces, NoFace, TooLarge, UnsupportedFormat, VirtfaceError
-from virtface_models.faces import Defects, Face, Floats
-from virtface_models.labelled.bulk import each_result
+from virtface_models.faces import Defects, Floats, Pixels
+from virtface_models.labelled.bulk import each_result, read_ahead
 from virtface_models.terminal import Progress
 
 _FACELESS = (NoFace, MultipleFaces)
@@ -29,6 +29,8 @@ class LabelledFaces:
     """The photos without a face and the files that are no photos, each with the reason."""
     defects: list[Defects | None] | None = None
     """For each row, where the pictures were seen."""
+    crop_of: Callable[[Path], Pixels | None] = lambda _: None
+    """Gets a photo's crop again, since there are too many to keep."""
 
     @cached_property
     def labels(self) -> NDArray[np.int64]:
@@ -43,13 +45,25 @@ class LabelledFaces:
         rows = np.flatnonzero(wanted)
         people, paths = [self.people[row] for row in rows], [self.paths[row] for row in rows]
         defects = self.defects and [self.defects[row] for row in rows]
-        return LabelledFaces(people, paths, self.embeddings[rows], self.skipped, defects)
+        return replace(self, people=people, paths=paths, embeddings=self.embeddings[rows], defects=defects)
 
-    def one_of_each(self) -> list[int]:
-        """A row for each person that shows a face beyond doubt, in an order that is random and the same each time."""
+    def one_crop_of_each(self) -> Iterator[Pixels]:
+        """Of each person who shows a face beyond doubt, in an order that is random and the same each time."""
         rows = np.random.default_rng(0).permutation(np.flatnonzero(self.found)).tolist()
         sure = (row for row in rows if not (self.defects and (defects := self.defects[row]) and defects.doubtful))
-        return list({self.people[row]: row for row in sure}.values())
+        paths = {self.people[row]: self.paths[row] for row in sure}.values()
+        return (crop for crop in map(self.crop_of, paths) if crop is not None)
+
+    def embedded_by(self, engine: FaceEngine) -> "LabelledFaces":
+        """The same crops under another pack. A face without one gets a row of NaN."""
+        embeddings = np.full((len(self.paths), engine.pack.dimension), np.nan, np.float32)
+
+        def embed(row: int) -> None:
+            if (crop := self.crop_of(self.paths[row])) is not None:
+                embeddings[row] = engine.embed_crops(crop[None])[0]
+
+        list(read_ahead(embed, np.flatnonzero(self.found).tolist(), threads=engine.threads, ahead=4 * engine.threads))
+        return replace(self, embeddings=embeddings)
 
     def skipped_json(self) -> list[dict[str, str]]:
         return [{"path": str(path), "reason": reason} for path, reason in self.skipped]
@@ -69,10 +83,9 @@ def embed_labelled(
     defects: list[Defects | None] = [None] * len(photos)
     skipped = []
 
-    def embed(photo: tuple[str, Path]) -> Face:
-        return engine.face(photo[1], face=face, aligned=aligned)
-
-    for row, ((_, path), result) in enumerate(each_result(embed, photos, threads=engine.threads, progress=progress)):
+    people, paths = [person for person, _ in photos], [path for _, path in photos]
+    find = partial(engine.face, face=face, aligned=aligned)
+    for row, (path, result) in enumerate(each_result(find, paths, threads=engine.threads, progress=progress)):
         if not isinstance(result, VirtfaceError):
             embeddings[row], defects[row] = result.embedding, result.defects
         elif isinstance(result, _FACELESS + _UNREADABLE) or not path.is_file():
@@ -80,5 +93,4 @@ def embed_labelled(
             skipped.append((path, result.detail))
         else:
             raise result
-    people, paths = [person for person, _ in photos], [path for _, path in photos]
-    return LabelledFaces(people, paths, embeddings, skipped, defects).where(readable)
+    return LabelledFaces(people, paths, embeddings, skipped, defects, lambda path: find(path).crop).where(readable)

@@ -4,22 +4,16 @@ import os
 import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from virtface_models.errors import InvalidRequest, NotFound
 
 _LITTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "__macosx", "@eadir", "$recycle.bin", "lost+found"}
 
 
-class LabelledFolder(NamedTuple):
-    photos: list[tuple[str, Path]]
-    loose: list[Path]
-    """The files that lie in no person's folder."""
-
-
-def labelled_folder(root: str | Path) -> LabelledFolder:
+def labelled_folder(root: str | Path) -> tuple[list[tuple[str, Path]], list[Path]]:
+    """The labelled photos, and the files that lie in no person's folder."""
     try:
-        return LabelledFolder(labelled_photos(root), unlabelled_files(root))
+        return labelled_photos(root), [path for path in _entries(Path(root)) if path.is_file()]
     except OSError as error:
         raise InvalidRequest(f"Cannot list {error.filename}: {error.strerror}. Check its permissions.") from error
 
@@ -36,11 +30,6 @@ def labelled_photos(root: str | Path) -> list[tuple[str, Path]]:
     if len(found) == 1:
         refuse_wrapper(*next(iter(found.items())))
     return sorted((person_name(folder.name), file) for folder, files in found.items() for file in files)
-
-
-def unlabelled_files(root: str | Path) -> list[Path]:
-    """The files that lie in `root` itself, which `labelled_photos` cannot give to anyone."""
-    return [path for path in _entries(Path(root)) if path.is_file()]
 
 
 def photo_files(paths: Iterable[str | Path]) -> list[Path]:

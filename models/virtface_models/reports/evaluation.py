@@ -1,6 +1,6 @@
 """The HTML report of an evaluation, and the charts of scores that a training report shares with it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,6 @@ from markupsafe import Markup
 from virtface_models.evaluation.comparison import Comparison
 from virtface_models.evaluation.evaluate import Evaluation, pair_discount
 from virtface_models.evaluation.scores import Doubles, ScoreCounts, ScoredPair, hardest_pairs
-from virtface_models.faces import Pixels
 from virtface_models.reports.charts import Axis, histogram, line_chart
 from virtface_models.reports.findings import comparison_table, evaluation_tables, summary
 from virtface_models.reports.page import heading, paragraph, pictures, side_by_side, table, write_page
@@ -19,10 +18,10 @@ _MOST_SKIPPED = 100
 _Error = tuple[float, Path, Path]
 
 
-def write_report(path: Path, result: Evaluation | Comparison, crop_of: Callable[[Path], Pixels]) -> None:
+def write_report(path: Path, result: Evaluation | Comparison) -> None:
     """The page shows the faces of the worst errors, so it is as private as the photos."""
     if isinstance(result, Evaluation):
-        write_page(path, f"Evaluation of {result.pack.name}", _parts(result, crop_of))
+        write_page(path, f"Evaluation of {result.pack.name}", _parts(result))
         return
     named = {f"{number}. {each.pack.name:.40}": each for number, each in enumerate(result.evaluations, 1)}
     curves = {name: each.all_pairs or each.pairs.counts() for name, each in named.items()}
@@ -30,7 +29,7 @@ def write_report(path: Path, result: Evaluation | Comparison, crop_of: Callable[
     parts = [heading(figures.title), table(figures.header, figures.rows)]
     parts.append(side_by_side([roc_chart(curves), det_chart(curves)]))
     for name, evaluation in named.items():
-        parts += [heading(name, level=1), *_parts(evaluation, crop_of)]
+        parts += [heading(name, level=1), *_parts(evaluation)]
     write_page(path, f"Comparison of {len(named)} models", parts)
 
 
@@ -65,7 +64,7 @@ def _rates(counts: ScoreCounts) -> tuple[Doubles, Doubles]:
     return false_matches[seen] / max(counts.different_pairs, 1), accepted[seen] / max(counts.same_pairs, 1)
 
 
-def _parts(result: Evaluation, crop_of: Callable[[Path], Pixels]) -> Iterator[Markup]:
+def _parts(result: Evaluation) -> Iterator[Markup]:
     yield from map(paragraph, summary(result))
     curves = {"All pairs": result.all_pairs} if result.all_pairs else {}
     if result.listed or not curves:
@@ -86,7 +85,7 @@ def _parts(result: Evaluation, crop_of: Callable[[Path], Pixels]) -> Iterator[Ma
         )
         yield paragraph("Look for wrong labels among these first." if errors else "None.")
         yield side_by_side(
-            pictures([crop_of(a), crop_of(b)], f"Similarity {score:.3f}\n{_short(a)}\n{_short(b)}")
+            pictures(map(result.faces.crop_of, (a, b)), f"Similarity {score:.3f}\n{_short(a)}\n{_short(b)}")
             for score, a, b in errors
         )
     if skipped := result.faces.skipped:

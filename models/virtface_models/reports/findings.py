@@ -4,12 +4,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from virtface_models.evaluation.calibrate import CalibrationResult
 from virtface_models.evaluation.comparison import Comparison
 from virtface_models.evaluation.evaluate import Evaluation, accepted_shares
 from virtface_models.evaluation.rates import ErrorRates, Rate
 from virtface_models.evaluation.scores import ScoreCounts
 from virtface_models.packs.curves import Calibration
 from virtface_models.reports.figure_table import Table, rate_text
+from virtface_models.terminal import say
 
 _ERRORS = ("False-match rate (95% interval)", "Misses (95% interval)")
 
@@ -38,7 +40,7 @@ def evaluation_tables(result: Evaluation) -> list[Table]:
         )
     if result.pack.calibration:
         title = "All pairs, at the pack's own thresholds, which rise for two poor photos as the service's do"
-        tables.append(threshold_table(title, result.at_pack_thresholds, result.pack.calibration))
+        tables.append(_threshold_table(title, result.at_pack_thresholds, result.pack.calibration))
     rows = [
         [name, f"{group.people:,}", f"{group.photos:,}", f"{group.undetected:,}", *_errors(group.rates)]
         for name, group in result.groups.items()
@@ -51,11 +53,11 @@ def evaluation_tables(result: Evaluation) -> list[Table]:
 def comparison_table(comparison: Comparison) -> Table:
     first, *others = comparison.evaluations
     verdicts = {True: "better", False: "worse", None: "no clear difference"}
-    rows = [[f"{first.pack.name} ({first.pack.id})", f"{comparison.differences[0].first:.2%}", "", ""]]
+    rows = [[f"{first.pack.name} ({first.pack.id})", f"{comparison.differences[0].before:.2%}", "", ""]]
     for other, found in zip(others, comparison.differences, strict=True):
         points = f"{100 * found.value:+.2f} ({100 * found.low:+.2f} to {100 * found.high:+.2f})"
         name = f"{other.pack.name} ({other.pack.id})"
-        rows.append([name, f"{found.second:.2%}", points, verdicts[found.second_is_better]])
+        rows.append([name, f"{found.after:.2%}", points, verdicts[found.better]])
     if comparison.fmr:
         title, measure = f"Side by side, at a false-match rate of {rate_text(comparison.fmr)}", "Same person accepted"
     else:
@@ -63,7 +65,13 @@ def comparison_table(comparison: Comparison) -> Table:
     return Table(title, ["Model", measure, "Points gained on the first (95% interval)", "Verdict"], rows)
 
 
-def threshold_table(title: str, rates: Mapping[float, ErrorRates], calibration: Calibration) -> Table:
+def say_calibration(result: CalibrationResult) -> None:
+    _threshold_table(result.calibration.basis(), result.rates, result.calibration).say()
+    for warning in result.warnings:
+        say(warning)
+
+
+def _threshold_table(title: str, rates: Mapping[float, ErrorRates], calibration: Calibration) -> Table:
     rows = [[rate_text(fmr), _threshold(found.threshold, calibration), *_errors(found)] for fmr, found in rates.items()]
     return Table(title, ["Wanted fmr", "Threshold", *_ERRORS], rows)
 

@@ -67,8 +67,9 @@ def side_by_side(figures: Iterable[Markup]) -> Markup:
     return Markup('<div class="row">{}</div>').format(Markup().join(figures))
 
 
-def pictures(crops: Iterable[Pixels], caption: str) -> Markup:
-    images = Markup().join(Markup('<img alt="A face" src="{}">').format(_data_url(crop)) for crop in crops)
+def pictures(crops: Iterable[Pixels | None], caption: str) -> Markup:
+    urls = [_data_url(crop) for crop in crops if crop is not None]
+    images = Markup().join(map(Markup('<img alt="A face" src="{}">').format, urls))
     return Markup("<figure>{}<figcaption>{}</figcaption></figure>").format(images, caption)
 
 

@@ -2,9 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
 from contextlib import ExitStack
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,18 +15,13 @@ from virtface_service.cli.options import Aligned, DatabaseUrl, DataDir, Device, 
 
 if TYPE_CHECKING:
     from virtface_models.engine import FaceEngine
-    from virtface_models.faces import Pixels
     from virtface_models.labelled.embedded import LabelledFaces
-    from virtface_models.packs.pair_curves import PairCurves
 
 commands = typer.Typer()
 
 _MOST_NOTES = 20
 
-Face = Annotated[
-    FaceChoice,
-    typer.Option("--face", help="Which face is the labelled one, in a photo of several."),
-]
+Face = Annotated[FaceChoice, typer.Option("--face", help="Which face is the labelled one, in a photo of several.")]
 
 
 @commands.command("evaluate")
@@ -97,17 +90,8 @@ def evaluate_command(
     # A wrong rate or threshold is refused before the long work.
     decide(engines[0].pack, fmr=fmr, threshold=0 if threshold is None else threshold)
 
-    results = [
-        evaluate(
-            engine.pack,
-            embedded(engine, photos, face, aligned),
-            pair_list,
-            groups=group_of,
-            fmr=fmr,
-            threshold=threshold,
-        )
-        for engine in engines
-    ]
+    sets = ((engine.pack, embedded(engine, photos, face, aligned)) for engine in engines)
+    results = [evaluate(*each, pair_list, groups=group_of, fmr=fmr, threshold=threshold) for each in sets]
     comparison = compare_packs(results, fmr) if len(results) > 1 else None
     if as_json:
         say_json((comparison or results[0]).to_json())
@@ -123,9 +107,7 @@ def evaluate_command(
         if comparison:
             comparison_table(comparison).say()
     if report:
-        write_report(
-            report, comparison or results[0], lambda path: engines[0].face(path, face=face, aligned=aligned).crop
-        )
+        write_report(report, comparison or results[0])
         note(f"Wrote {report}. It shows faces, so keep it as private as the photos.")
 
 
@@ -170,15 +152,14 @@ def calibrate_command(
     Example: virtface calibrate staff-photos --model sface --fmr 1e-4 --out sface-staff
     """
     from virtface_models.engine import FaceEngine
-    from virtface_models.evaluation.calibrate import calibrate
-    from virtface_models.labelled.embedded import LabelledFaces
+    from virtface_models.evaluation.calibrate import recalibrate
     from virtface_models.labelled.folders import person_name
+    from virtface_models.packs.pack import require_empty
     from virtface_models.pipeline.decide import DEFAULT_FMR, check_rate
-    from virtface_models.reports.findings import threshold_table
+    from virtface_models.reports.findings import say_calibration
 
     fmr = check_rate("fmr", DEFAULT_FMR if fmr is None else fmr)
     with ExitStack() as stack:
-        crop_of: Callable[[int], Pixels | None]
         if gallery is not None and images is None:
             from virtface_service.deployment import Deployment
 
@@ -187,51 +168,21 @@ def calibrate_command(
             if model:
                 note(f"The gallery is measured with its own pack, {stored.pack.name}, whatever --model says.")
             engine, origin = FaceEngine(stored.pack, device=device), f"The gallery {gallery}"
-            out = _free_folder(out, engine.pack.name)
-            names = [
-                Path(f"{person}/{face_id}") for person, face_id in zip(stored.people, stored.face_ids, strict=True)
-            ]
-            faces, crop_of = LabelledFaces(stored.people, names, stored.embeddings, [], stored.defects), stored.crop
         elif images is not None and gallery is None:
             photos = photos_in(images)
             engine, origin = FaceEngine(model, device=device), f"The folder {images.resolve().name}"
-            out = _free_folder(out, engine.pack.name)
-            faces = embedded(engine, photos, face, aligned)
-            crop_of = lambda row: engine.face(faces.paths[row], face=face, aligned=aligned).crop  # noqa: E731
         else:
             raise InvalidRequest("Give either a folder of <person>/<photo> or --gallery.")
-        result = calibrate(faces, source=person_name(source or origin), fmr=fmr)
-        pair_curves = measured_pair_curves(engine, faces, crop_of)
-    pack = engine.pack.remeasured(out, calibration=result.calibration, pair_curves=pair_curves)
+        out = out or Path(re.sub(r"\W+", "-", engine.pack.name[:50]).strip("-") + "-calibrated")
+        require_empty(out)
+        faces = embedded(engine, photos, face, aligned) if images else stored.faces
+        pack, result = recalibrate(engine, faces, out, source=person_name(source or origin), fmr=fmr)
     if as_json:
         say_json({"model": pack.id, "pack": str(out), **result.to_json(), "skipped": faces.skipped_json()})
         return
-    threshold_table(result.calibration.basis(), result.rates, result.calibration).say()
-    for warning in result.warnings:
-        say(warning)
+    say_calibration(result)
     use = f"Apply it with: virtface reembed {gallery} --model {out}" if gallery else f"Use it with --model {out}"
     say(f"Wrote {out}, with the same id ({pack.id}). {use}")
-
-
-def _free_folder(out: Path | None, name: str) -> Path:
-    from virtface_models.packs.pack import require_empty
-
-    out = out or Path(re.sub(r"\W+", "-", name[:50]).strip("-") + "-calibrated")
-    require_empty(out)
-    return out
-
-
-def measured_pair_curves(
-    engine: "FaceEngine", faces: "LabelledFaces", crop_of: "Callable[[int], Pixels | None]"
-) -> "PairCurves | None":
-    from virtface_models.evaluation.poor_pairs import FEWEST_PEOPLE, POOR_PEOPLE, measure_pair_curves
-
-    crops = list(islice((crop for crop in map(crop_of, faces.one_of_each()) if crop is not None), POOR_PEOPLE))
-    if len(crops) < FEWEST_PEOPLE:
-        note(f"The curves for two poor photos stay as they were: they take the pictures of {FEWEST_PEOPLE} people.")
-        return None
-    note(f"Degrading {len(crops)} faces, to measure what two poor photos need.")
-    return measure_pair_curves(crops, range(len(crops)), engine.embed_crops)
 
 
 def photos_in(folder: Path) -> list[tuple[str, Path]]:

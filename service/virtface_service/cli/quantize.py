@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from virtface_models.terminal import note, say, say_json
-from virtface_service.cli.measure import Face, embedded, measured_pair_curves, photos_in
+from virtface_service.cli.measure import Face, embedded, photos_in
 from virtface_service.cli.options import Aligned, Fmr, Json
 
 
@@ -28,17 +28,16 @@ def quantize_command(
     from PIL import Image
 
     from virtface_models.engine import FaceEngine
-    from virtface_models.evaluation.calibrate import calibrate
+    from virtface_models.evaluation.calibrate import recalibrate
     from virtface_models.evaluation.comparison import compare_packs
     from virtface_models.evaluation.evaluate import evaluate
-    from virtface_models.faces import Pixels
     from virtface_models.labelled.folders import person_name
     from virtface_models.packs.catalog import load_pack
     from virtface_models.packs.pack import require_empty
     from virtface_models.packs.quantizing import RANGE_FACES, check_quantizable, quantize
     from virtface_models.pipeline.decide import DEFAULT_FMR, check_rate
     from virtface_models.pipeline.embed import network_input
-    from virtface_models.reports.findings import comparison_table, summary, threshold_table
+    from virtface_models.reports.findings import comparison_table, say_calibration, summary
 
     wanted = check_rate("fmr", DEFAULT_FMR if fmr is None else fmr)
     require_empty(out)
@@ -47,34 +46,26 @@ def quantize_command(
     engine = FaceEngine(original)
     faces = embedded(engine, photos, face, aligned)
     before = evaluate(original, faces, fmr=fmr)
-
-    def crop_of(row: int) -> Pixels:
-        return engine.face(faces.paths[row], face=face, aligned=aligned).crop
-
     rows = np.random.default_rng(0).permutation(np.flatnonzero(faces.found))[:RANGE_FACES].tolist()
-    inputs = network_input([Image.fromarray(crop_of(row)) for row in rows], original.manifest.input)
+    crops = [Image.fromarray(engine.face(faces.paths[row], face=face, aligned=aligned).crop) for row in rows]
+    inputs = network_input(crops, original.manifest.input)
     note(f"Quantising, with the ranges that {len(rows)} of these faces give.")
     with tempfile.TemporaryDirectory() as folder:
         draft = FaceEngine(quantize(original, inputs, Path(folder), name=f"{original.name[:195]}-int8"))
         anew = embedded(draft, list(zip(faces.people, faces.paths, strict=True)), face, aligned)
         after = evaluate(draft.pack, anew, fmr=fmr)
         comparison = compare_packs([before, after], fmr)
-        result = calibrate(anew, source=person_name(f"The folder {images.resolve().name}"), fmr=wanted)
-        curves = measured_pair_curves(draft, faces, crop_of) or original.manifest.pair_curves
-        pack = draft.pack.remeasured(out, calibration=result.calibration, pair_curves=curves)
+        source, curves = person_name(f"The folder {images.resolve().name}"), original.manifest.pair_curves
+        pack, result = recalibrate(draft, anew, out, source=source, fmr=wanted, earlier=curves)
     if as_json:
         measured = {"comparison": comparison.to_json(), **result.to_json(), "skipped": faces.skipped_json()}
         say_json({"model": pack.id, "pack": str(out), **measured})
         return
     for evaluation in (before, after):
         say(summary(evaluation)[0])
-    for table in (
-        comparison_table(comparison),
-        threshold_table(result.calibration.basis(), result.rates, result.calibration),
-    ):
-        say()
-        table.say()
-    for warning in result.warnings:
-        say(warning)
+    say()
+    comparison_table(comparison).say()
+    say()
+    say_calibration(result)
     say(f"Wrote {out}, with a new id ({pack.id}). Use it with --model {out}")
     say(f"Galleries keep their own pack until you run: virtface reembed --model {out}")

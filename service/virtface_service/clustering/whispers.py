@@ -3,10 +3,9 @@
 import numpy as np
 
 from virtface_models.faces import Floats
+from virtface_models.labelled.neighbours import Ids, Links, links_above, nearest_links
 from virtface_models.pipeline.pair_rule import PairRule
 from virtface_models.terminal import Progress
-from virtface_service.index.neighbours import Links, nearest_links
-from virtface_service.index.rows import Ids
 
 _NEIGHBOURS = 32
 _MOST_ROUNDS = 20
@@ -16,7 +15,7 @@ def cluster(vectors: Floats, photos: Ids, rule: PairRule, threshold: float, prog
     """A group's number for each face, from 0 and the largest group first. A face that fits nobody is a group of one."""
     if not len(vectors):
         return np.empty(0, np.int64)
-    links = nearest_links(vectors, threshold, most=_NEIGHBOURS, groups=photos, progress=progress)
+    links = nearest_links(links_above(vectors, threshold, photos, progress), len(vectors), most=_NEIGHBOURS)
     groups = _whispers(len(vectors), links.only(rule.discount(links.scores, links.a, links.b) >= threshold))
     groups = _rejoined(vectors, groups, rule, threshold)
     return _by_size(_once_in_a_photo(vectors, groups, photos))
@@ -50,7 +49,7 @@ def _rejoined(vectors: Floats, groups: Ids, rule: PairRule, threshold: float) ->
     rows = np.arange(len(groups))
     best_first = np.lexsort((rule.shifts(rows, rows), groups))
     best = best_first[np.searchsorted(groups[best_first], np.arange(several))]
-    links = nearest_links(_means(vectors, groups)[:several], threshold, most=_NEIGHBOURS)
+    links = nearest_links(links_above(_means(vectors, groups)[:several], threshold, rows), several, most=_NEIGHBOURS)
     links = links.only(rule.discount(links.scores, best[links.a], best[links.b]) >= threshold)
     return _whispers(len(sizes), links)[groups]
 

@@ -49,9 +49,12 @@ def virtface(*arguments, model="virtface-s1"):
 
 def made_up(vectors, labels):
     paths = [Path(f"{label}/{row}.jpg") for row, label in enumerate(labels)]
-    return LabelledFaces([str(label) for label in labels], paths, vectors, [])
+    return LabelledFaces(
+        [str(label) for label in labels], paths, vectors, [], None, lambda _: np.zeros((8, 8, 3), np.uint8)
+    )
 
 
+@pytest.mark.slow
 def test_a_folder_alone_with_groups_and_a_report(images, tmp_path):
     (groups := tmp_path / "groups.csv").write_text(f"s1,a\ns2,a\ns3,{HOSTILE}\ns4,{HOSTILE}\n")
     report = tmp_path / "new/report.html"
@@ -96,6 +99,7 @@ def test_a_list_over_a_flat_folder_is_measured_by_its_pairs_alone(images, tmp_pa
     assert (tmp_path / "report.html").read_text().count("<img") == 2
 
 
+@pytest.mark.slow
 def test_several_models_stand_side_by_side(images, tmp_path):
     bare = tiny_pack(tmp_path / "bare").weights.parent
     flags = ["--images", images, "--model", bare, "--model", bare]
@@ -135,7 +139,7 @@ def test_pairs_are_judged_as_the_service_judges_them(tmp_path, listed):
     everyone = dict.fromkeys(faces.people, "all")
 
     result = evaluate(pack, faces, pair_list if listed else None, fmr=0.01, groups=everyone)
-    write_report(tmp_path / "report.html", result, lambda path: np.zeros((8, 8, 3), np.uint8))
+    write_report(tmp_path / "report.html", result)
     page = (tmp_path / "report.html").read_text().partition("Worst false matches")[2]
     shown = {frozenset(map(Path, pair)) for pair in re.findall(r"\n(\S+jpg)\n(\S+jpg)", page)}
     assert set() < shown <= strangers
@@ -149,6 +153,7 @@ def test_pairs_are_judged_as_the_service_judges_them(tmp_path, listed):
         assert fixed.false_matches.errors > len(strangers)
 
 
+@pytest.mark.slow
 def test_a_gallery_is_calibrated_on_its_own_people_as_their_folder_is(samples, tmp_path):
     for person in range(1, 23):
         for number in (1, 2)[: 2 if person < 6 else 1]:
@@ -174,6 +179,7 @@ def test_a_gallery_is_calibrated_on_its_own_people_as_their_folder_is(samples, t
 
 
 @pytest.mark.usefixtures("with_sface")
+@pytest.mark.slow
 def test_liveness_is_measured_on_folders_of_frames(tmp_path):
     require((frames := SHARED / "cases/liveness").is_dir(), "needs the frames in ../shared/cases")
     shutil.copytree(

@@ -1,29 +1,25 @@
 """Each measure against a plain version of its definition."""
 
-from itertools import combinations
-
 import numpy as np
 import pytest
 
 from tests.models.tiny_packs import clustered
-from virtface_models.evaluation import scores
 from virtface_models.evaluation.metrics import accepted_at, pair_accuracy
 from virtface_models.evaluation.rates import error_rates
 from virtface_models.evaluation.scores import hardest_pairs
 
 
 @pytest.fixture
-def faces(monkeypatch):
+def faces():
     """Shuffled, and spread over several blocks."""
-    monkeypatch.setattr(scores, "_BLOCK", 32)
-    vectors, labels = clustered(30, 4, noise=1.5)
+    vectors, labels = clustered(200, 4, noise=1.5)
     order = np.random.default_rng(0).permutation(len(labels))
     return vectors[order], labels[order] * 7
 
 
 def plain_scores(vectors, labels):
-    pairs = [(labels[a] == labels[b], vectors[a] @ vectors[b]) for a, b in combinations(range(len(labels)), 2)]
-    return (np.sort([score for same, score in pairs if same == wanted]) for wanted in (True, False))
+    a, b = np.triu_indices(len(labels), 1)
+    return (np.sort((vectors @ vectors.T)[a, b][(labels[a] == labels[b]) == same]) for same in (True, False))
 
 
 def test_accepted_at(faces):

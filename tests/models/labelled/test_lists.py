@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from virtface_models.errors import InvalidRequest, NotFound, TooLarge, VirtfaceError
-from virtface_models.labelled.folders import labelled_photos, photo_files, unlabelled_files
+from virtface_models.labelled.folders import labelled_folder, labelled_photos, photo_files
 from virtface_models.labelled.groups import read_groups
 from virtface_models.labelled.pairs import read_pairs
 
@@ -207,7 +207,7 @@ def test_a_labelled_folder_as_it_comes_out_of_an_archive(tmp_path):
     (tmp_path / "ann/loop").symlink_to(tmp_path)
     found = [(person, path.relative_to(tmp_path).as_posix()) for person, path in labelled_photos(tmp_path)]
     assert found == [("José", photos[2]), ("Zoë", photos[3]), ("ann", photos[0]), ("ann", photos[1])]
-    assert unlabelled_files(tmp_path) == [tmp_path / "readme.txt"]
+    assert labelled_folder(tmp_path)[1] == [tmp_path / "readme.txt"]
     assert len(photo_files([tmp_path, tmp_path / "ann/1.JPG"])) == 6
 
 

@@ -11,7 +11,7 @@ from sqlalchemy import update
 from tests.service.races import once_before
 from tests.service.stored import AS_IT_IS, check_consistent, embedding, everyone, everything, picture
 from virtface_models.errors import InvalidRequest, NotFound, Unavailable
-from virtface_service.backup import load, save
+from virtface_service.backup import save
 from virtface_service.backup.archive import MANIFEST, Archive
 from virtface_service.backup.load import restore
 from virtface_service.backup.save import backup
@@ -104,9 +104,7 @@ def test_everything_survives_the_way_to_postgresql_and_back(deploy, postgres, so
         check_consistent(copy)
 
 
-def test_a_backup_is_of_one_moment_while_others_write(
-    deploy, deployment, database_url, old_pack, tmp_path, monkeypatch
-):
+def test_a_backup_is_of_one_moment_while_others_write(deploy, deployment, database_url, old_pack, tmp_path):
     populate(deployment, old_pack)
     before, server = as_users_see_it(deployment), deploy(database_url=database_url)
 
@@ -114,7 +112,6 @@ def test_a_backup_is_of_one_moment_while_others_write(
         server.galleries.people.delete("staff", "bob")
         server.galleries.enroll("staff", "late", [picture(9)], **AS_IT_IS)
 
-    monkeypatch.setattr(save, "_AT_ONCE", 1)
     with once_before(face_rows, "crops_of", write):
         backup(deployment, tmp_path / "faces.zip")
     copy = deploy(data_dir=tmp_path / "copy")
@@ -164,17 +161,16 @@ def test_format_1_restores_whole_and_switches_no_safeguard_off(deploy, source, f
     assert safeguards(source) == before
 
 
-def test_memory_does_not_grow_with_one_persons_faces(deploy, old_pack, tmp_path, monkeypatch):
-    monkeypatch.setattr(save, "_AT_ONCE", 10)
-    monkeypatch.setattr(load, "_ROWS_AT_ONCE", 20)
-    source, copy, crop = deploy(), deploy(data_dir=tmp_path / "copy"), bytes(40_000)
+@pytest.mark.slow
+def test_memory_does_not_grow_with_one_persons_faces(deploy, old_pack, tmp_path):
+    source, copy, crop = deploy(), deploy(data_dir=tmp_path / "copy"), bytes(10_000)
     source.galleries.put("staff", {})
     with source.database.writing() as connection:
         gallery = gallery_rows.find(connection, "staff")
         person_rows.add(connection, gallery.id, [person_rows.PersonRow(n, f"p{n}") for n in (1, 2, 3)])
-        faces = [face_rows.FaceRow(n, 3 if n == 100 else 2, f"{n}", {"n": n}, True) for n in range(4, 505)]
+        faces = [face_rows.FaceRow(n, 3 if n == 100 else 2, f"{n}", {"n": n}, True) for n in range(4, 5005)]
         face_rows.add(connection, gallery, [(f, embedding(old_pack, f.number).vector, crop) for f in faces])
-        change_log.start_afresh(connection, gallery, people=3, faces=501, last_number=504)
+        change_log.start_afresh(connection, gallery, people=3, faces=5001, last_number=5004)
     tracemalloc.start()
     try:
         backup(source, tmp_path / "faces.zip")
@@ -189,7 +185,7 @@ def test_memory_does_not_grow_with_one_persons_faces(deploy, old_pack, tmp_path,
         vectors = {row.number: row.vector for row in rows["embeddings"]}
         return {row.id: (people[row.person_number], row.found, vectors[row.number]) for row in rows["faces"]}
 
-    assert peak < 500 * len(crop) / 3
+    assert peak < 5000 * len(crop) / 3
     assert ids_by_person(copy) == ids_by_person(source)
     check_consistent(copy)
 

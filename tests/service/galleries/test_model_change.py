@@ -15,13 +15,13 @@ from tests.service.races import once_before
 from tests.service.stored import AS_IT_IS, check_consistent, embedding, everything, picture, tiny_pack
 from virtface_models.engine import FaceEngine
 from virtface_models.errors import InvalidRequest, ModelMismatch, NotFound
+from virtface_models.evaluation.comparison import is_worse
+from virtface_models.evaluation.difference import Difference
 from virtface_models.evaluation.error_curves import measure_calibration
 from virtface_models.packs.curves import Curve
 from virtface_models.packs.manifest import FineTuning
-from virtface_service.galleries.model_change import labelled
 from virtface_service.galleries.model_change import reembed as moving
-from virtface_service.galleries.model_change.comparison import Change, is_worse
-from virtface_service.store import schema
+from virtface_service.store import face_rows, schema
 
 
 @pytest.fixture
@@ -144,13 +144,16 @@ def test_a_served_gallery_switches_at_once_and_never_answers_wrongly(
     check_consistent(server)
 
 
-def test_an_interrupted_move_changes_no_answer_and_goes_on_where_it_was(
-    server, command, old_pack, new_pack, monkeypatch
-):
-    monkeypatch.setattr(moving, "_BATCH", 4)
+def enrol_many(server, person, count):
+    for n in range(count):
+        server.galleries.enroll("staff", person, [picture(100 + n)], **AS_IT_IS)
+
+
+def test_an_interrupted_move_changes_no_answer_and_goes_on_where_it_was(server, command, old_pack, new_pack):
+    enrol_many(server, "many", 53)  # Two of them fall into a second batch.
 
     def interrupt(done, _):
-        if done == 3:
+        if done == 2:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -163,14 +166,13 @@ def test_an_interrupted_move_changes_no_answer_and_goes_on_where_it_was(
     assert [answer(server, seed) for seed in (0, 1, 5)] == [(new_pack.id, person) for person in (None, "p1", "p5")]
 
 
-@pytest.mark.parametrize("latecomers", [1, 5])
-def test_writes_during_a_move_are_carried_over(server, command, new_pack, monkeypatch, latecomers):
+@pytest.mark.parametrize("latecomers", [1, pytest.param(65, marks=pytest.mark.slow)])
+def test_writes_during_a_move_are_carried_over(server, command, new_pack, latecomers):
     def write():
         server.galleries.people.delete("staff", "p1")
-        server.galleries.enroll("staff", "late", [picture(100 + n) for n in range(latecomers)], **AS_IT_IS)
+        enrol_many(server, "late", latecomers)
 
-    monkeypatch.setattr(moving, "_BATCH", 4)
-    with once_before(moving._Mover, "_try_to_switch", write):
+    with once_before(moving, "each_result", write):
         command.reembed()
 
     assert [answer(server, seed) for seed in (1, 2, 100)] == [(new_pack.id, p) for p in (None, "p2", "late")]
@@ -178,8 +180,7 @@ def test_writes_during_a_move_are_carried_over(server, command, new_pack, monkey
 
 
 def test_a_face_deleted_while_it_is_embedded_leaves_no_new_embedding(server, command):
-    with once_before(moving._Mover, "_embed", lambda: server.galleries.people.delete("staff", "p1")):
-        assert command.reembed()[0].embedded == 5
+    assert command.reembed(progress=lambda *_: server.galleries.people.delete("staff", "p1"))[0].embedded == 5
     check_consistent(server)
 
 
@@ -260,7 +261,7 @@ def with_curve_moved(pack, folder, by):
 
 @pytest.fixture
 def as_good_photos(monkeypatch):
-    monkeypatch.setattr(labelled, "stored_defects", lambda *_: None)
+    monkeypatch.setattr(face_rows.Owner, "defects", None)
 
 
 @pytest.mark.parametrize(("by", "worse"), [(0, None), (1, True), (-0.4, True)])
@@ -308,7 +309,7 @@ def test_the_warning_comes_before_the_move_and_the_way_back_is_better(deploy, ol
     ],
 )
 def test_a_trade_of_one_error_for_the_other_is_judged_by_the_wanted_rate(misses, false_matches, worse):
-    changes = (Change(1000, a, b, 0.9 * (b - a), 0.9 * (b - a)) for a, b in (misses, false_matches))
+    changes = (Difference(1000, a, b, 0.9 * (b - a), 0.9 * (b - a)) for a, b in (misses, false_matches))
     assert is_worse(*changes, wanted=1e-3) is worse
 
 
@@ -329,7 +330,7 @@ def test_a_dry_run_names_faces_without_a_crop_and_says_what_it_cannot_measure(se
     assert "cannot be measured" in move.comparison.lines()[1]
 
 
-@pytest.mark.parametrize("step", ["run", "_try_to_switch", "_erase_old_embeddings"])
+@pytest.mark.parametrize("step", ["weigh_switch", "each_result", "audit"])
 @pytest.mark.parametrize("replaced", [False, True])
 def test_moving_all_galleries_goes_on_when_one_is_deleted(deploy, new_pack, step, replaced):
     server, command = deploy(), deploy(model=new_pack)
@@ -342,7 +343,7 @@ def test_moving_all_galleries_goes_on_when_one_is_deleted(deploy, new_pack, step
         if replaced:
             server.galleries.put("guests", {})
 
-    with once_before(moving._Mover, step, delete):
+    with once_before(moving, step, delete):
         assert command.reembed()[-1].gallery == "staff"
     staff = server.galleries.get("staff")
     assert (staff.model, staff.protected, staff.require_liveness) == (new_pack.id, True, True)
@@ -357,12 +358,13 @@ def test_a_gallerys_labelled_faces_are_each_persons_newest_ten(deployment, old_p
     galleries.enroll("staff", "alone", [picture(1)], **AS_IT_IS)
     many = galleries.enroll("staff", "many", [embedding(old_pack, seed) for seed in range(12)]).faces
 
-    faces = galleries.labelled("staff")
-    assert (faces.pack.id, faces.people) == (old_pack.id, ["many"] * 10 + ["alone"])
-    assert faces.face_ids[:10] == [face.id for face in many[2:]]
+    stored = galleries.labelled("staff")
+    faces = stored.faces
+    assert (stored.pack.id, faces.people) == (old_pack.id, ["many"] * 10 + ["alone"])
+    assert [path.name for path in faces.paths[:10]] == [face.id for face in many[2:]]
     assert faces.embeddings[0] == pytest.approx(embedding(old_pack, 2).vector, abs=1e-6)
     assert faces.defects == [None] * 10 + [deployment.engine.face(picture(1), aligned=True).defects]
-    assert (faces.crop(0), faces.crop(10).shape) == (None, (112, 112, 3))
+    assert (faces.crop_of(faces.paths[0]), faces.crop_of(faces.paths[10]).shape) == (None, (112, 112, 3))
 
 
 def test_a_request_may_choose_among_the_packs_in_use_and_no_other(deploy, old_pack, new_pack, tmp_path):

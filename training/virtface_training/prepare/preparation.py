@@ -87,8 +87,7 @@ def prepare(
             new = _update(source, target, people, engine, ledger, progress)
             skipped = loose + ledger.skipped()
             counts = [len(names) for _, names, _ in ledger.people()]
-            calibration = engine.pack.calibration
-            suspects = likely_mislabelled(ledger.people, calibration) if calibration else None
+            suspects = likely_mislabelled(ledger.people(), engine.pack)
             _write_table(target / "skipped.csv", ("photo", "reason"), skipped)
             columns = ("photo", "person", "similarity", "looks_like")
             _write_table(target / "mislabelled.csv", columns, map(astuple, suspects or []))

@@ -28,19 +28,19 @@ def verdict(before: dict[str, Tensor], after: dict[str, Tensor], labels: Labels)
     """From both models' embeddings of the held-out faces. A run that imitates a poor camera is judged by that."""
     clean = before["clean"].numpy(), after["clean"].numpy()
     changes = {"accepted": accepted_difference(*clean, labels, FMR)}
-    helped = changes["accepted"].second_is_better
+    helped = changes["accepted"].better
     if "camera" in after:
         poor = before["camera"].numpy(), after["camera"].numpy()
         changes["accepted_camera"] = accepted_difference(*poor, labels, FMR, references=clean)
-        helped = changes["accepted"].high >= -_BEARABLE_LOSS and changes["accepted_camera"].second_is_better
+        helped = changes["accepted"].high >= -_BEARABLE_LOSS and changes["accepted_camera"].better
     sentences = [_sentence(PAIRS[name], change) for name, change in changes.items()]
     return FineTuning(helped=helped, verdict=" ".join([*sentences, _ADVICE[helped]]))
 
 
 def _sentence(pairs: str, change: Difference) -> str:
     return (
-        f"On {pairs}, it accepts {change.second:.1%} of same-person pairs at a false-match rate of 1e-3, against the "
-        f"starting model's {change.first:.1%}: {100 * change.value:+.1f} points "
+        f"On {pairs}, it accepts {change.after:.1%} of same-person pairs at a false-match rate of 1e-3, against the "
+        f"starting model's {change.before:.1%}: {100 * change.value:+.1f} points "
         f"(95% interval {100 * change.low:+.1f} to {100 * change.high:+.1f})."
     )
 

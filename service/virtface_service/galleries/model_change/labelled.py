@@ -1,8 +1,11 @@
 """A gallery's own people as a labelled set, on which to calibrate a pack or to compare two."""
 
+from pathlib import Path
+
 import numpy as np
 
-from virtface_models.faces import Floats, Pixels
+from virtface_models.faces import Pixels
+from virtface_models.labelled.embedded import LabelledFaces
 from virtface_models.packs.pack import Pack
 from virtface_service.galleries.base.finding import still_same
 from virtface_service.store import face_rows
@@ -10,25 +13,25 @@ from virtface_service.store.database import Database
 from virtface_service.store.gallery_rows import GalleryRow
 
 _FACES_EACH = 10
-"""So that one person with thousands of faces does not decide the figures."""
+"""One person with thousands of faces would otherwise be most of the pairs."""
 
 
 class GalleryFaces:
-    """One row for each of at most `most` faces. People with several come first, as only they give true pairs."""
+    """At most `most` faces, with the embeddings of the gallery's `pack`. Each is named `<person>/<face id>`."""
 
     def __init__(self, database: Database, gallery: GalleryRow, pack: Pack, *, most: int) -> None:
-        self._database, self._gallery, self.pack = database, gallery, pack
         with database.reading() as connection:
             still_same(connection, gallery)
-            self._numbers = face_rows.sample(connection, gallery.id, each=_FACES_EACH, limit=most)
-            owners = face_rows.owners(connection, gallery, self._numbers)
-        faces = [owners[number] for number in self._numbers]
-        self.people = [face.person for face in faces]
-        self.face_ids = [face.face_id for face in faces]
-        self.defects = [face.defects for face in faces]
-        self.embeddings: Floats = np.array([face.vector for face in faces], np.float32).reshape(-1, pack.dimension)
+            sample = face_rows.sample(connection, gallery.id, each=_FACES_EACH, limit=most)
+            owners = face_rows.owners(connection, gallery, sample)
+        faces = [owners[number] for number in sample]
+        numbers = {Path(f"{face.person}/{face.face_id}"): number for number, face in zip(sample, faces, strict=True)}
 
-    def crop(self, row: int) -> Pixels | None:
-        with self._database.reading() as connection:
-            pngs = face_rows.crops_of(connection, self._gallery.id, [self._numbers[row]])
-        return face_rows.decode_crop(pngs.get(self._numbers[row]))
+        def crop_of(path: Path) -> Pixels | None:
+            with database.reading() as connection:
+                pngs = face_rows.crops_of(connection, gallery.id, [numbers[path]])
+            return face_rows.decode_crop(pngs.get(numbers[path]))
+
+        vectors = np.array([face.vector for face in faces], np.float32).reshape(-1, pack.dimension)
+        people, defects = [face.person for face in faces], [face.defects for face in faces]
+        self.pack, self.faces = pack, LabelledFaces(people, list(numbers), vectors, [], defects, crop_of)

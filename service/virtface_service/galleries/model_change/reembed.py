@@ -12,13 +12,14 @@ import numpy as np
 from sqlalchemy import Connection
 
 from virtface_models.errors import InvalidRequest, ModelMismatch, NotFound, VirtfaceError
+from virtface_models.evaluation.comparison import Switch, weigh_switch
 from virtface_models.faces import Floats
 from virtface_models.labelled.bulk import each_result
 from virtface_models.packs.pack import Pack
+from virtface_models.pipeline.decide import decide_search
 from virtface_models.terminal import Progress
 from virtface_service.audit import audit
 from virtface_service.galleries.base.finding import GalleryChanged, find_gallery, still_same, with_retries
-from virtface_service.galleries.model_change.comparison import MOST_FACES, PackComparison, compare_packs
 from virtface_service.galleries.model_change.labelled import GalleryFaces
 from virtface_service.packs_in_use import PacksInUse
 from virtface_service.store import change_log, face_rows, gallery_rows, pack_rows
@@ -26,6 +27,7 @@ from virtface_service.store.database import Database
 from virtface_service.store.gallery_rows import GalleryRow
 
 _BATCH = 64
+_COMPARED_FACES = 1500
 _SCAN_BATCH = 4096
 _NO_CROP, _DAMAGED_CROP = "no crop is stored", "the stored crop is damaged"
 
@@ -47,7 +49,7 @@ class Move:
     embedded: int
     switched: bool
     stuck: tuple[StuckFace, ...]
-    comparison: PackComparison | None = None
+    comparison: Switch | None = None
     warnings: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
@@ -97,16 +99,21 @@ def reembed(
     return moves
 
 
-def _compared(database: Database, packs: PacksInUse, gallery: GalleryRow) -> PackComparison | None:
+def _compared(database: Database, packs: PacksInUse, gallery: GalleryRow) -> Switch | None:
     try:
         pack = packs.of(gallery)
     except ModelMismatch:  # Its pack is lost, and moving is the cure.
         return None
+    if pack.calibration is None:
+        return None
     engine = packs.engine(packs.own()[0])
-    return with_retries(lambda: compare_packs(gallery, GalleryFaces(database, gallery, pack, most=MOST_FACES), engine))
+    old = with_retries(lambda: GalleryFaces(database, gallery, pack, most=_COMPARED_FACES)).faces
+    sides = (pack, old), (engine.pack, old if engine.pack.id == pack.id else old.embedded_by(engine))
+    # Each at its own threshold for identify, since a recalibrated pack differs in nothing else.
+    return weigh_switch([(*side, decide_search(side[0], fpir=gallery.fpir, faces=gallery.faces)) for side in sides])
 
 
-def _warnings(gallery: GalleryRow, pack: Pack, comparison: PackComparison | None) -> tuple[str, ...]:
+def _warnings(gallery: GalleryRow, pack: Pack, comparison: Switch | None) -> tuple[str, ...]:
     found = []
     if comparison and comparison.worse:
         found.append(f"The new pack is worse on this gallery's own people. {' '.join(comparison.lines()[1:])}")

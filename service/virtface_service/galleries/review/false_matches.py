@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from virtface_models.faces import Floats
+from virtface_models.labelled.neighbours import Ids, links_above
 from virtface_models.pipeline.pair_rule import PairRule
-from virtface_service.index.neighbours import links_above
-from virtface_service.index.rows import Ids
+from virtface_service.index.neighbours import in_turn
 
 _FACES = 10_000
 """Fifty million pairs, which measure a rate of one in a million."""
@@ -26,7 +26,7 @@ def false_matches(vectors: Floats, people: Ids, rule: PairRule, threshold: float
     ranks = np.arange(len(rows)) - np.searchsorted(people[rows], people[rows])
     rows = np.random.default_rng(0).permutation(rows[ranks < _FACES_EACH])[:_FACES]
     matches = 0
-    for a, b, scores in links_above(vectors[rows], threshold, groups=people[rows]):
+    for a, b, scores in links_above(vectors[rows], threshold, people[rows], scorer=in_turn):
         matches += int((rule.discount(scores, rows[a], rows[b]) >= threshold).sum())
     each = np.unique(people[rows], return_counts=True)[1]
     return FalseMatches(matches, (len(rows) ** 2 - int(each @ each)) // 2)

@@ -8,13 +8,14 @@ import numpy as np
 
 from virtface_models.errors import InvalidRequest
 from virtface_models.faces import Defects, Floats
+from virtface_models.labelled.suspects import Suspects, find_suspects
 from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.decide import Decision, decide
 from virtface_models.pipeline.pair_rule import PairRule
 from virtface_models.terminal import Progress
 from virtface_service.galleries.base.finding import still_same
 from virtface_service.galleries.review.false_matches import FalseMatches, false_matches
-from virtface_service.galleries.review.suspects import Suspects, find_suspects
+from virtface_service.index.neighbours import in_turn
 from virtface_service.index.rows import Ids
 from virtface_service.jobs import check_wanted
 from virtface_service.store import face_rows
@@ -52,7 +53,9 @@ def scan(database: Database, gallery: GalleryRow, pack: Pack, progress: Progress
         )
     faces = _read(database, gallery, pack.dimension)
     rule, decision = PairRule(pack, faces.defects), decide(pack, fmr=gallery.fmr)
-    suspects = find_suspects(faces.vectors, faces.people, rule, pack.calibration, progress)
+    suspects = find_suspects(
+        faces.vectors, faces.people, rule, pack.calibration, progress, scorer=in_turn, check_wanted=check_wanted
+    )
     trusted = np.delete(np.arange(len(faces.people)), [stray.own.a for stray in suspects.strays])
     measured = false_matches(faces.vectors, faces.people, rule, decision.threshold, trusted)
     poor = sorted(faces.poorness, key=faces.poorness.__getitem__, reverse=True)

@@ -7,9 +7,9 @@ from tests.service.stored import AS_IT_IS, fill_gallery, picture, tiny_pack
 from virtface_models import Embedding
 from virtface_models.errors import InvalidRequest, NotFound, Overloaded
 from virtface_models.faces import Defects
+from virtface_models.labelled.suspects import find_suspects
 from virtface_models.pipeline.pair_rule import PairRule
 from virtface_service.galleries.review import reviewer
-from virtface_service.galleries.review.suspects import find_suspects
 
 
 def face(person, photo):

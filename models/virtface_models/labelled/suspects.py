@@ -5,18 +5,17 @@ Groups are then compared by the mean cosine of their pairs of faces, which is th
 grows with the people and not with their photos, and one wrong photo does not make two people look like one.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from virtface_models.faces import Floats
+from virtface_models.labelled.neighbours import Ids, Scorer, links_above, nearest_links
 from virtface_models.packs.curves import Calibration
 from virtface_models.pipeline.pair_rule import PairRule
 from virtface_models.terminal import Progress
-from virtface_service.index.neighbours import nearest_links
-from virtface_service.index.rows import Ids
-from virtface_service.jobs import check_wanted
 
 _WRONG_PHOTO_PASSES = 0.02
 """The chance that a stranger's photo is taken for one of a person's own."""
@@ -48,7 +47,14 @@ class Suspects:
 
 
 def find_suspects(
-    vectors: Floats, people: Ids, rule: PairRule, curve: Calibration, progress: Progress | None = None
+    vectors: Floats,
+    people: Ids,
+    rule: PairRule,
+    curve: Calibration,
+    progress: Progress | None = None,
+    *,
+    scorer: Scorer | None = None,
+    check_wanted: Callable[[], None] = lambda: None,
 ) -> Suspects:
     """The rows are in order of enrolment. Each list has the surest first."""
     rows = np.arange(len(people))
@@ -58,13 +64,13 @@ def find_suspects(
         return Suspects([], [])
     rows = rows[np.argsort(people[rows], kind="stable")]
     everyone = np.split(rows, np.flatnonzero(np.diff(people[rows])) + 1)
-    groups = [group for theirs in everyone for group in _matching_groups(vectors, theirs, curve)]
+    groups = [group for theirs in everyone for group in _matching_groups(vectors, theirs, curve, check_wanted)]
     owners = people[[group[0] for group in groups]]
     means = np.empty((len(groups), vectors.shape[1]), np.float32)
     for mean, group in zip(means, groups, strict=True):
         mean[:] = vectors[group[0]] if len(group) == 1 else vectors[group].mean(axis=0)
     threshold = curve.threshold_for(_FALSE_DUPLICATE / len(everyone))
-    links = nearest_links(means, threshold, most=_LOOKALIKES, groups=owners, progress=progress)
+    links = nearest_links(links_above(means, threshold, owners, progress, scorer), len(means), most=_LOOKALIKES)
     clearest = np.array([group[shifts[group].argmin()] for group in groups])
     links = links.only(rule.discount(links.scores, clearest[links.a], clearest[links.b]) >= threshold)
     pairs = np.c_[links.a, links.b][np.argsort(-links.scores, kind="stable")].tolist()
@@ -99,7 +105,7 @@ def find_suspects(
     return Suspects([nearest(groups[a], groups[b]) for a, b in pairs if a in mains and b in mains], strays)
 
 
-def _matching_groups(vectors: Floats, rows: Ids, curve: Calibration) -> list[Ids]:
+def _matching_groups(vectors: Floats, rows: Ids, curve: Calibration, check_wanted: Callable[[], None]) -> list[Ids]:
     """One person's faces, parted where no chain of matches joins them."""
     if len(rows) == 1:
         return [rows]
