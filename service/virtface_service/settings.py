@@ -112,9 +112,6 @@ class Settings(BaseSettings):
             raise ValueError("--no-auth and --api-key contradict each other; drop one (or its variable)")
         if self.workers > 1 and sys.platform != "linux":
             raise ValueError("--workers needs Linux; here, start several services on one database instead")
-        for flag, total in (("--threads", self.threads), ("--max-queue", self.max_queue)):
-            if total is not None and total < self.workers:
-                raise ValueError(f"{flag} is shared out among the workers, so it must be at least --workers")
         return self
 
 

@@ -40,7 +40,7 @@ class Server:
     def processes(self):
         """The one that was started, then any workers."""
         first = psutil.Process(self.process.pid)
-        return [first, *first.children()]
+        return [first, *(child for child in first.children() if "--multiprocessing-fork" in child.cmdline())]
 
     def memory_mib(self, kind="VmRSS"):
         """Resident memory now, or with `VmHWM` at its peak. Linux only."""

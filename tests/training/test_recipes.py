@@ -70,10 +70,17 @@ def test_a_wrong_setting_names_its_cure(setting, message):
         load_recipe("smoke", [setting])
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_recipe_loads_as_windows_saves_it(tmp_path, encoding):
     (tmp_path / "mine.toml").write_bytes('[pack]\r\ndescription = "Café"\r\n'.encode(encoding))
     assert load_recipe(str(tmp_path / "mine.toml")).pack.description == "Café"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_recipe_in_another_encoding_is_explained(tmp_path, encoding):
+    (tmp_path / "mine.toml").write_bytes('[pack]\ndescription = "Café"\n'.encode(encoding))
+    with pytest.raises(InvalidRequest, match="TOML in UTF-8"):
+        load_recipe(str(tmp_path / "mine.toml"))
 
 
 def test_a_missing_or_broken_recipe_is_explained(tmp_path):

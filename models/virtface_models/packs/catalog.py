@@ -27,7 +27,7 @@ YUNET = HubFile(
     revision="3cc26e7f1014a5ee5d74a42acee58bafc9d0a310",
 )
 
-_PACKS = Path(__file__).parent
+PACKS_FOLDER = Path(__file__).parent
 _log = logging.getLogger("virtface.models")
 
 
@@ -79,13 +79,13 @@ def named_manifest(name: str) -> Manifest:
 
 def pack_names() -> list[str]:
     """An installation for commercial use may be built without the bundled pack."""
-    return [name for name in NAMED if (_PACKS / name / MANIFEST).is_file()]
+    return [name for name in NAMED if (PACKS_FOLDER / name / MANIFEST).is_file()]
 
 
 def _folder(name: str) -> Path:
     if name not in pack_names():
         raise NotFound(f"This installation was built without {name}. Give {DEFAULT} or a pack's folder.")
-    return _PACKS / name
+    return PACKS_FOLDER / name
 
 
 def detector_file() -> Path | None:

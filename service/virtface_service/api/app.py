@@ -1,5 +1,6 @@
 """Opens everything that lives as long as the process, and puts the app together."""
 
+import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -16,7 +17,6 @@ from virtface_service.api.metrics import Metrics
 from virtface_service.api.middleware.paths import PathCheck, RootPath, no_such_method, no_such_route
 from virtface_service.api.middleware.request_log import RequestLog
 from virtface_service.api.routes import galleries, people, photos, review, status
-from virtface_service.api.tallies import Worker
 from virtface_service.api.uploads.body import Buffer
 from virtface_service.api.work.pools import Pools
 from virtface_service.api.work.readiness import Readiness
@@ -39,7 +39,7 @@ class _App(FastAPI):
         return document
 
 
-def create_app(settings: Settings, worker: Worker | None = None) -> FastAPI:
+def create_app(settings: Settings) -> FastAPI:
     """Opens the data folder and loads the model now, so that a wrong setting fails here. Shutdown closes them."""
     app = _App(
         title="virtface",
@@ -55,7 +55,7 @@ def create_app(settings: Settings, worker: Worker | None = None) -> FastAPI:
         # The built-in spans hold URL paths, and so people's ids.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    _open(app, settings, worker or Worker())
+    _open(app, settings)
     for part in (photos, galleries, people, review, status):
         app.router.routes.extend(part.router.routes)
     mount_console(app)
@@ -74,11 +74,12 @@ def create_app(settings: Settings, worker: Worker | None = None) -> FastAPI:
     return app
 
 
-def _open(app: FastAPI, settings: Settings, worker: Worker) -> None:
+def _open(app: FastAPI, settings: Settings) -> None:
     """Fills `app.state`, where the routes' dependencies find what they need."""
-    state, cores = app.state, worker.share_of(settings.threads or available_cpus())
+    state, workers = app.state, settings.workers
+    cores = math.ceil((settings.threads or available_cpus()) / workers)
     state.settings = settings
-    state.metrics = metrics = Metrics(worker)
+    state.metrics = metrics = Metrics(shared=workers > 1)
     state.deployment = deployment = Deployment(
         data_dir=settings.data_dir,
         database_url=settings.database_url,
@@ -93,13 +94,13 @@ def _open(app: FastAPI, settings: Settings, worker: Worker) -> None:
         on_stage=metrics.on_stage,
     )
     engine = deployment.engine
-    room = worker.share_of(settings.max_queue)
+    room = math.ceil(settings.max_queue / workers)
     state.pools = Pools(cores=cores, room=room, timeout=settings.timeout, metrics=metrics)
     # A request within its own limit must fit when it is alone, or it would be told to retry for ever.
-    state.buffer = Buffer(int(max(settings.max_buffer_mib, settings.max_request_mib) * MIB), worker)
+    state.buffer = Buffer(int(max(settings.max_buffer_mib / workers, settings.max_request_mib) * MIB), metrics)
     state.access = Access(settings, deployment.keys, state.pools)
     state.decisions = DecisionLog(metrics, lines=settings.log_decisions)
-    state.readiness = Readiness(deployment, worker)
+    state.readiness = Readiness(deployment)
     deployment.keep_erasing_expired()
     metrics.model.info({"id": engine.pack.id, "device": engine.device, "runtime": engine.runtime})
 

@@ -5,7 +5,6 @@ No setting of uvicorn drops a client that stalls in its headers, and a middlewar
 
 import asyncio
 import select
-from collections.abc import Callable
 from typing import Any, cast
 
 import httptools
@@ -26,7 +25,6 @@ class Connection(HttpToolsProtocol):
     that never reads its answer. uvicorn's own stops at the first byte.
     """
 
-    on_close: Callable[[], None] | None = None
     _descriptor = -1
     _clock: asyncio.TimerHandle | None = None
     _head_bytes = 0
@@ -41,8 +39,6 @@ class Connection(HttpToolsProtocol):
         self._descriptor = -1
         self._stop_clock()
         super().connection_lost(exc)
-        if self.on_close:
-            self.on_close()
 
     def has_hung_up(self) -> bool:
         """For any thread. Only Linux tells this without a read; elsewhere the event loop must see it first."""

@@ -3,43 +3,40 @@
 import os
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 from prometheus_client import (
     CollectorRegistry,
     Counter,
+    Gauge,
     Histogram,
     Info,
     Metric,
     ProcessCollector,
     disable_created_metrics,
-    values,
 )
-from prometheus_client.metrics_core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from virtface_service.api.tallies import Tallies, Worker
-
+FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 _OUTCOMES = {True: "live", False: "refused", None: "unjudged"}
 
 
 class Metrics:
-    def __init__(self, worker: Worker | None = None) -> None:
+    def __init__(self, *, shared: bool = False) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
-        self._worker = worker = worker or Worker()
         self.registry = CollectorRegistry()
-        self.registry.register(_Gauges(worker.tallies))
-        own: CollectorRegistry | None = self.registry
-        if folder := worker.tallies.metrics_folder:
-            os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(folder)
-            # By number and not by pid, so that a replacement counts on from where the dead worker stopped.
-            values.ValueClass = values.MultiProcessValue(lambda: worker.number)  # type: ignore[no-untyped-call]
+        own = None if shared else self.registry
+        if shared:
             MultiProcessCollector(self.registry)  # type: ignore[no-untyped-call]
-            self.registry.register(_Processes(worker.tallies))
-            own = None
+            self.registry.register(_Processes())
         else:
             ProcessCollector(registry=own)
+        gauge = partial(Gauge, registry=own, multiprocess_mode="livesum")
+        self.buffered = gauge("virtface_buffered_bytes", "Bytes of request bodies in memory.")
+        queued = gauge("virtface_queued_requests", "Requests waiting for a thread.", ["pool"])
+        self._queued = {pool: queued.labels(pool) for pool in ("photos", "records", "keys")}
         counter, histogram = partial(Counter, registry=own), partial(Histogram, buckets=_SECONDS, registry=own)
         self.model = Info("virtface_model", "The pack that serves routes without a gallery.", registry=self.registry)
         self.decisions = counter("virtface_decisions", "Faces or pairs judged.", ["kind", "outcome"])
@@ -63,32 +60,17 @@ class Metrics:
 
     def on_queues(self, **waiting: int) -> None:
         for pool, requests in waiting.items():
-            self._worker.tallies.queued[pool][self._worker.number] = requests
-
-
-class _Gauges(Collector):
-    def __init__(self, tallies: Tallies) -> None:
-        self._tallies = tallies
-
-    def collect(self) -> Iterator[Metric]:
-        queued = GaugeMetricFamily("virtface_queued_requests", "Requests waiting for a thread.", labels=["pool"])
-        for pool, column in self._tallies.queued.items():
-            queued.add_metric([pool], sum(column))
-        yield queued
-        buffered = sum(self._tallies.buffered)
-        yield GaugeMetricFamily("virtface_buffered_bytes", "Bytes of request bodies in memory.", buffered)
+            self._queued[pool].set(requests)
 
 
 class _Processes(Collector):
     """The `process_*` metrics of each worker. Their sums would mislead, since workers share pages and are replaced."""
 
-    def __init__(self, tallies: Tallies) -> None:
-        self._pids = tallies.pids
-
     def collect(self) -> Iterator[Metric]:
         families: dict[str, Metric] = {}
-        for number, pid in enumerate(self._pids):
+        for file in Path(os.environ[FOLDER_VARIABLE]).glob("gauge_livesum_*.db"):  # one for each live worker
+            pid = file.stem.rpartition("_")[2]
             for found in ProcessCollector(pid=partial(int, pid), registry=None).collect():
                 family = families.setdefault(found.name, Metric(found.name, found.documentation, found.type))
-                family.samples += [sample._replace(labels={"worker": str(number)}) for sample in found.samples]
+                family.samples += [sample._replace(labels={"worker": pid}) for sample in found.samples]
         yield from families.values()

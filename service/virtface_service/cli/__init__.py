@@ -9,12 +9,10 @@ from virtface_models.terminal import run_command, say
 from virtface_service.cli import check, keys, maintenance, measure, models, photos, serve, training
 from virtface_service.cli.audit_lines import audit_lines
 from virtface_service.cli.galleries import cluster, enroll, identify, people, review, settings
-from virtface_service.cli.repeated_flags import WarnsOfRepeatedFlags
 
 _WRITERS = ("enroll", "galleries", "people", "review", "reembed", "backup", "restore", "keys")
 
 app = typer.Typer(
-    cls=WarnsOfRepeatedFlags,
     help="Verify and identify faces, and train the model that does it.",
     no_args_is_help=True,
     add_completion=False,

@@ -7,7 +7,6 @@ import shutil
 import socket
 import socketserver
 import threading
-import time
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -17,18 +16,22 @@ from typer.testing import CliRunner
 
 from tests.models.tiny_packs import linear
 from virtface_models.errors import InvalidPack, InvalidRequest, NotFound, Unavailable
-from virtface_models.packs import catalog, download
+from virtface_models.packs import catalog
 from virtface_models.packs.catalog import SFACE, YUNET, default_pack, detector_file, load_pack
 from virtface_models.packs.hub import HubFile
 from virtface_models.pipeline.liveness import LIVENESS_FILES, missing_weights
 from virtface_service.cli.models import commands
 
-DATA = bytes(range(256)) * 1000
+DATA = bytes(range(256)) * 100
 FILE = HubFile("someone/model", "model.onnx", hashlib.sha256(DATA).hexdigest(), len(DATA))
+DESCRIPTION = {"X-Repo-Commit": "0" * 40, "ETag": "1"}
 
 
 class Hub(BaseHTTPRequestHandler):
     """Redirects to its storage as the real one does. `server.mode` chooses a way to fail."""
+
+    def do_HEAD(self):
+        self.do_GET()
 
     def do_GET(self):
         hub = self.server
@@ -43,19 +46,18 @@ class Hub(BaseHTTPRequestHandler):
         elif "/resolve/absent/" in self.path:
             self.send_error(404)
         elif "/resolve/older/" in self.path:
-            self.answer(200, **{"Content-Length": 0})
+            self.answer(200, **{"Content-Length": 0}, **DESCRIPTION)
         elif name not in hub.files:
             self.send_error(403)
-        elif "/resolve/" in self.path:
-            time.sleep(0.6 if hub.mode == "slow" else 0)
-            self.answer(302, Location=f"http://localhost:{hub.server_port}/storage/{name}")
         elif hub.mode == "portal":
             self.answer(200, **{"Content-Type": "text/html"})
-            self.wfile.write(b"<h1>Sign in to the guest network</h1>")
+        elif "/resolve/" in self.path:
+            storage = f"http://localhost:{hub.server_port}/storage/{name}"
+            self.answer(302, Location=storage, **{"X-Linked-Size": len(hub.files[name])}, **DESCRIPTION)
         elif hub.mode in ("drip", "endless"):
             self.answer(200)
             while not hub.over.wait(0.01):
-                self.wfile.write(b"x" if hub.mode == "drip" else DATA)
+                self.wfile.write(b"x" if hub.mode == "drip" else DATA * 100)
         else:
             self.answer(200, **{"Content-Length": len(hub.files[name])})
             self.wfile.write(hub.files[name][: 1000 if hub.mode.startswith("cut") else None])
@@ -85,10 +87,7 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.delenv("HF_TOKEN", raising=False)
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
         monkeypatch.setattr("huggingface_hub.constants.HF_TOKEN_PATH", str(tmp_path / "token"))
-        monkeypatch.setattr(download, "_FIRST_PAUSE", 0.01)
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-        for name in ("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"):
-            monkeypatch.setenv(name, "1500000000")
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.over.set()
@@ -160,25 +159,16 @@ def test_a_socks_proxy_is_used(hub, monkeypatch):
 
 
 @pytest.mark.parametrize(("busy", "mode"), [([429], "good"), ([503, 502, 408], "good"), ([], "cut once")])
-def test_a_busy_hub_is_asked_again_and_the_wait_is_shown(hub, caplog, busy, mode):
+def test_a_busy_hub_is_asked_again(hub, busy, mode):
     hub.busy, hub.mode = list(busy), mode
     assert FILE.fetch().read_bytes() == DATA
-    assert caplog.text.count("Trying again") == max(len(busy), 1)
-
-
-def test_a_slow_hub_is_not_taken_for_one_out_of_reach(hub, caplog, monkeypatch):
-    huggingface_hub.get_session()
-    monkeypatch.setattr(download, "_CONNECTING", 0.4)
-    hub.mode = "slow"
-    assert FILE.fetch().read_bytes() == DATA
-    assert "hub is slow" in caplog.text
 
 
 def test_the_pause_that_a_hub_asks_for_is_kept_within_our_patience(hub):
     hub.busy, hub.busy_headers = [429] * 9, {"Retry-After": "86400"}
-    with pytest.raises(Unavailable, match="429, and stayed busy"):
+    with pytest.raises(Unavailable, match="stayed busy"):
         FILE.fetch(patience=1)
-    assert len(hub.requests) == 2
+    assert len(hub.requests) <= 3
 
 
 def test_a_hub_that_refuses_or_is_out_of_reach_is_not_asked_again(hub, caplog, monkeypatch):
@@ -189,21 +179,14 @@ def test_a_hub_that_refuses_or_is_out_of_reach_is_not_asked_again(hub, caplog, m
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{closed.getsockname()[1]}")
         with pytest.raises(Unavailable, match="refused"):
             FILE.fetch()
-        monkeypatch.setattr(download, "_CONNECTING", 0.1)
-        monkeypatch.setattr(socket, "getaddrinfo", lambda *_: hub.over.wait() and [])
-        with pytest.raises(Unavailable, match="not reached"):
-            FILE.fetch()
-    assert "Trying again" not in caplog.text
+    assert len(hub.requests) == 1
+    assert "Retrying" not in caplog.text
 
 
-def test_the_cache_of_earlier_releases_is_still_found(hub, tmp_path, monkeypatch):
-    monkeypatch.delenv("XDG_CACHE_HOME")
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setattr("virtface_models.packs.hub.user_cache_path", lambda *_, **__: tmp_path / "Library/Caches")
-    (old := tmp_path / ".cache/virtface" / FILE.name).parent.mkdir(parents=True)
-    FILE.fetch().rename(old)
-    assert (tmp_path / "Library/Caches").is_dir()
-    assert FILE.local() == old
+def test_a_file_that_is_declared_too_large_is_not_kept(hub):
+    with pytest.raises(InvalidPack, match="SHA-256"):
+        replace(FILE, size=len(DATA) - 1).fetch()
+    assert hub.kept() == []
 
 
 def test_a_model_is_imported_from_the_hub(hub, tmp_path, monkeypatch):
@@ -295,8 +278,8 @@ def test_a_hash_mismatch_does_not_fall_back(hub):
 
 
 def test_an_installation_without_the_bundled_pack(hub, tmp_path, monkeypatch):
-    shutil.copytree(catalog._PACKS / "sface", tmp_path / "packs/sface")
-    monkeypatch.setattr(catalog, "_PACKS", tmp_path / "packs")
+    shutil.copytree(catalog.PACKS_FOLDER / "sface", tmp_path / "packs/sface")
+    monkeypatch.setattr(catalog, "PACKS_FOLDER", tmp_path / "packs")
     with pytest.raises(Unavailable, match=SFACE.name):
         default_pack()
     with pytest.raises(NotFound, match="built without"):

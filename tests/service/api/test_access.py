@@ -10,6 +10,7 @@ from tests.service.api.conftest import MODEL, NEEDS, conforms, in_process, refus
 from tests.service.api.wire import exchange, head
 from virtface_service import answers
 from virtface_service.api.app import close_app, create_app
+from virtface_service.api.auth.access import make_first_key
 from virtface_service.deployment import Deployment
 from virtface_service.keys import SCOPES
 from virtface_service.settings import Settings
@@ -176,7 +177,7 @@ def test_beyond_loopback_a_key_is_made_and_shown_once(tmp_path):
         assert server.http.put("/v1/galleries/staff", headers=bearer(secret)).status_code == 201
     assert secret not in server.log()
     with in_process(tmp_path, host=SEEMS_EXPOSED) as http:
-        assert http.app.state.access.make_first_key() is None
+        assert make_first_key(http.app.state.settings, http.app.state.deployment.keys) is None
         assert http.delete("/v1/galleries/staff", headers=bearer(secret)).status_code == 204
 
 
@@ -185,5 +186,5 @@ def test_no_auth_opens_it_and_still_checks_the_host(tmp_path, caplog):
         cases = [{}, {"host": "virtface:8000"}, {"host": "faces.example"}, {"origin": "https://faces.example"}]
         statuses = [http.get("/v1/galleries", headers=h).status_code for h in [*cases, {"host": "else.example"}]]
         assert statuses == [200, 200, 200, 200, 403]
-        assert http.app.state.access.make_first_key() is None
+        assert make_first_key(http.app.state.settings, http.app.state.deployment.keys) is None
         assert "--no-auth" in caplog.text

@@ -33,8 +33,6 @@ WAYS = {
     "raw, no type": (bytes, None),
     "raw, wrong image type": (bytes, "image/jpeg"),
     "raw, curl's type": (bytes, CURL),
-    "raw, called JSON": (bytes, "application/json"),
-    "raw, called multipart": (bytes, "multipart/form-data"),
     "JSON": (as_json, "application/json"),
     "JSON, curl's type": (as_json, CURL),
     "JSON with a BOM": (lambda image: b"\xef\xbb\xbf\r\n" + as_json(image), "text/plain"),
@@ -43,8 +41,6 @@ WAYS = {
     "wrapped base64": (lambda image: json.dumps({"image": base64.encodebytes(image).decode()}), None),
     "multipart": (multipart, MULTIPART),
     "multipart, quoted boundary": (multipart, 'Multipart/Form-Data; charset=utf-8; boundary="edge"'),
-    "multipart, boundary lost": (multipart, "multipart/form-data"),
-    "multipart, called JSON": (multipart, "application/json"),
     "multipart, no file name": (lambda image: multipart(image, "name=image"), MULTIPART),
     "multipart, base64 field": (lambda image: multipart(base64.b64encode(image), 'name="image"'), MULTIPART),
     "multipart in tiny chunks": (lambda image: (bytes([byte]) for byte in multipart(image)), MULTIPART),
@@ -100,6 +96,8 @@ def test_a_client_that_asks_to_close_is_closed_on(server, ada, expected):
         (b"image=AAAA", CURL, 422, "invalid_request", "neither multipart nor JSON"),
         (multipart(b"photo.jpg", "name=image"), MULTIPART, 415, "unsupported_format", "image=@"),
         (multipart(b"0.5", "name=threshold"), MULTIPART, 422, "invalid_request", "query"),
+        (multipart(b"\xff\xd8\xff"), "multipart/form-data", 422, "invalid_request", "its Content-Type too"),
+        (multipart(b"\xff\xd8\xff"), "application/json", 422, "invalid_request", "its Content-Type too"),
         (multipart(b"\xff\xd8\xff")[:-8], MULTIPART, 422, "invalid_request", "cut off"),
         (multipart(b"\xff\xd8\xff"), "multipart/form-data; boundary=other", 422, "invalid_request", "malformed"),
     ],
@@ -110,20 +108,11 @@ def test_a_wrong_body_is_told_why(http, body, content_type, status, code, says):
     assert says in refused(response, status, code)["detail"]
 
 
-@pytest.mark.parametrize(
-    ("encode", "says"),
-    [
-        (lambda text: text.encode("utf-16"), "UTF-16"),
-        (lambda text: text.encode("utf-16-le"), "UTF-16"),
-        (lambda text: text.encode("utf-16-be"), "UTF-16"),
-        (lambda text: gzip.compress(text.encode()), "gzip"),
-    ],
-)
-def test_json_in_another_encoding_is_told_so(http, gallery, encode, says):
+@pytest.mark.parametrize("body", ["{}".encode("utf-16"), "{}".encode("utf-16-le"), gzip.compress(b"{}", mtime=0)])
+def test_json_in_another_encoding_is_told_what_to_send(http, gallery, body):
     for method, path in (("POST", "/v1/verify"), ("POST", "/v1/embeddings"), ("PUT", gallery)):
-        for headers in ({}, {"content-type": "application/json"}):
-            response = http.request(method, path, content=encode('{"image": "AAAA"}'), headers=headers)
-            assert says in refused(response, 415, "unsupported_format")["detail"]
+        response = http.request(method, path, content=body, headers={"content-type": "application/json"})
+        assert "in UTF-8 and not compressed" in refused(response, 422, "invalid_request")["detail"]
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,6 @@ def test_a_kubernetes_service_link_is_not_taken_for_the_port(monkeypatch):
         ({"port": 70000}, "--port (VIRTFACE_PORT)"),
         ({"host": ""}, "--host"),
         ({"workers": 0}, "--workers"),
-        ({"workers": 4, "threads": 2}, "--workers"),
         ({"max_image_mib": float("nan")}, "--max-image-mib"),
         ({"api_key": ""}, "--api-key"),
         ({"api_key": "hunter 2"}, "no spaces"),

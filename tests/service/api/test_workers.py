@@ -12,12 +12,11 @@ import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.service.api.conftest import gauge, refused, serving
+from tests.service.api.conftest import MODEL, gauge, refused, serving
 from tests.service.api.wire import answer, connect, exchange, head
 from tests.service.live import VIRTFACE, wait_until
-from virtface_service.api.tallies import Tallies, Worker
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="--workers needs Linux")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="--workers needs Linux")]
 ADA = "/v1/galleries/g/people/ada"
 IDENTIFIED = 'virtface_decisions_total{kind="identify",outcome="match"}'
 
@@ -63,19 +62,13 @@ def metrics_folder(worker):
     return folder
 
 
-@pytest.mark.parametrize("total", [3, 4, 5, 128])
-def test_the_workers_shares_add_up(total):
-    shares = [Worker(number, Tallies(3)).share_of(total) for number in range(3)]
-    assert (sum(shares), max(shares) - min(shares) <= 1) == (total, True)
-
-
 def test_workers_act_as_one_service_outlive_a_crash_and_stop_together(tmp_path, database_url, ada):
     limits = ("--max-buffer-mib", 1, "--max-request-mib", 1, "--max-image-mib", 1, "--timeout", 120)
     flags = ("--workers", 2, *limits, *(["--database-url", database_url] if database_url else []))
     with serving(tmp_path, *flags) as server, ExitStack() as stack:
-        pool = [stack.enter_context(connect(server)) for _ in range(8)]
+        pool = [stack.enter_context(connect(server)) for _ in range(40)]
         owners = [owner(server, connection) for connection in pool]
-        assert all(owners.count(worker) >= 3 for worker in workers(server))
+        assert all(owners.count(worker) >= 5 for worker in workers(server))
         (victim, one), (survivor, two) = dict(zip(owners, pool, strict=True)).items()
 
         ask(one, "PUT", "/v1/galleries/g")
@@ -88,29 +81,31 @@ def test_workers_act_as_one_service_outlive_a_crash_and_stop_together(tmp_path, 
             text = ask(connection, "GET", "/metrics").text
             assert f"{IDENTIFIED} 2.0\n" in text
             assert 'virtface_stage_seconds_count{stage="detect"} 6.0\n' in text
-            assert re.findall(r'^process_resident_memory_bytes{worker="(\d)"}', text, re.MULTILINE) == ["0", "1"]
+            measured = re.findall(r'^process_resident_memory_bytes{worker="(\d+)"}', text, re.MULTILINE)
+            assert set(map(int, measured)) == {victim.pid, survivor.pid}
             names = [family.name for family in text_string_to_metric_families(text)]
             assert len(names) == len(set(names))
             assert "virtface_model_info" in names
 
+        assert ask(one, "POST", f"{ADA}/faces", ada).status_code == 201
         one.sendall(head("POST", "/v1/embeddings", content_length=900_000) + ada.ljust(800_000, b"\0"))
         wait_until(lambda: gauge(server, "virtface_buffered_bytes") == 800_000)
-        large = ada.ljust(500_000, b"\0")
-        refused(ask(two, "POST", "/v1/embeddings", large), 503, "overloaded")
 
         victim.kill()
-        wait_until(lambda: ask(two, "POST", "/v1/embeddings", large).status_code == 200)
+        wait_until(lambda: "virtface_buffered_bytes 0.0" in ask(two, "GET", "/metrics").text)
         assert exchange(server, head("GET", "/readyz")).status_code == 200
         reached = one_for_each_worker(server, stack)
         assert (survivor in reached, victim in reached) == (True, False)
         assert gauge(server, IDENTIFIED) == 2
+        assert all(ask(connection, "GET", ADA).status_code == 200 for connection in reached.values())
+        assert ask(two, "DELETE", ADA).status_code == 204
 
         folder = metrics_folder(survivor)
         for name, upload in enumerate(reached.values()):
             upload.sendall(head("POST", f"{ADA}{name}/faces", content_length=len(ada)) + ada[:1000])
         wait_until(lambda: gauge(server, "virtface_buffered_bytes") == 2000)
         server.process.terminate()
-        wait_until(lambda: not server.processes()[0].net_connections())
+        wait_until(lambda: not any(c.status == psutil.CONN_LISTEN for w in reached for c in w.net_connections()))
         for upload in reached.values():
             upload.sendall(ada[1000:])
             assert answer(upload).status_code == 201
@@ -129,6 +124,8 @@ def test_one_key_is_made_and_no_worker_outlives_a_killed_supervisor(tmp_path):
         for _ in range(3):
             assert exchange(server, head("GET", "/v1/galleries", x_api_key=key)).status_code == 200
             refused(exchange(server, head("GET", "/v1/galleries")), 401, "unauthorized")
+        second = run_serve(tmp_path, "--port", server.url.rpartition(":")[2])
+        assert (second.returncode, "Cannot listen" in second.stderr) == (2, True)
         orphans = workers(server)
         folder = metrics_folder(orphans[0])
         server.process.kill()
@@ -138,8 +135,19 @@ def test_one_key_is_made_and_no_worker_outlives_a_killed_supervisor(tmp_path):
     assert not folder.exists()
 
 
-def test_a_worker_that_cannot_start_is_a_one_line_error(tmp_path):
-    flags = ["--workers", "2", "--port", "0", "--data-dir", os.fspath(tmp_path), "--model", "absent"]
-    result = subprocess.run([*VIRTFACE, "serve", *flags], capture_output=True, text=True, timeout=120)
+def run_serve(data_dir, *flags):
+    command = [*VIRTFACE, "serve", "--workers", "2", "--data-dir", os.fspath(data_dir), *flags]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120)
+
+
+def test_a_wrong_model_is_a_one_line_error(tmp_path):
+    result = run_serve(tmp_path, "--port", "0", "--model", "absent")
     assert result.returncode == 2
     assert re.fullmatch(r"error: 'absent' is not a model pack.*\n", result.stderr)
+
+
+def test_workers_that_cannot_start_end_the_service_before_a_key_is_made(tmp_path):
+    result = run_serve(tmp_path, "--port", "0", "--host", "127.1", "--model", MODEL, "--device", "abacus")
+    assert (result.returncode, result.stdout, "abacus" in result.stderr) == (2, "", True)
+    assert "key_created" not in result.stderr
+    assert "Traceback" not in result.stderr

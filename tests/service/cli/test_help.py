@@ -59,17 +59,7 @@ def test_version_needs_no_command(run_virtface):
     assert run_virtface("--version") == (0, f"virtface {version('virtface')}\n", "")
 
 
-@pytest.mark.parametrize("words", COMMANDS, ids=" ".join)
-def test_a_repeated_flag_warns_unless_it_takes_several_values(run_virtface, words):
-    options = [option for option in COMMANDS[words].params if isinstance(option, TyperOption)]
-    typed = [word for option in options for word in [option.opts[0], *["secret"] * (not option.is_flag)] * 2]
-    status, _, notes = run_virtface(*words, *typed, "--help")
-    single = [o.opts[0] for o in options if not o.multiple and (o.secondary_opts or not o.is_flag)]
-    assert (status, re.findall(r"warning: (\S+) takes one value", notes), "secret" in notes) == (0, single, False)
-
-
-def test_a_value_that_looks_like_a_flag_is_no_repetition_and_mistakes_are_still_explained(run_virtface):
-    assert run_virtface("verify", "--model", "--model", "--help", "--", "--fmr", "--fmr")[2] == ""
+def test_a_mistyped_flag_is_explained(run_virtface):
     status, _, notes = run_virtface("keys", "create", "--scop", "read")
     assert (status, "keys create" in notes, "--scop" in notes) == (2, True, True)
 

@@ -7,7 +7,6 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, get_args
 
-from charset_normalizer import from_path
 from pydantic import ValidationError
 
 from virtface_models.errors import InvalidRequest
@@ -25,13 +24,10 @@ def load_recipe(source: str, settings: Sequence[str] = ()) -> Recipe:
     path = _BUILT_IN / f"{source}.toml" if source in recipe_names() else Path(source)
     if not path.is_file():
         raise InvalidRequest(f"There is no recipe {source!r}. Name a TOML file or one of: {', '.join(recipe_names())}.")
-    text = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1, preemptive_behaviour=False).best()
-    if text is None:
-        raise InvalidRequest(f"{path} is not text. Save it as UTF-8.")
     try:
-        values = tomllib.loads(str(text), parse_float=Decimal)
-    except tomllib.TOMLDecodeError as error:
-        raise InvalidRequest(f"{path} is not valid TOML: {error}.") from error
+        values = tomllib.loads(path.read_text("utf-8-sig"), parse_float=Decimal)
+    except ValueError as error:
+        raise InvalidRequest(f"{path} is not valid TOML in UTF-8: {error}.") from error
     return with_settings(values, settings)
 
 

@@ -49,14 +49,6 @@ class Access:
         self._given_key = _digest(settings.api_key.get_secret_value()) if settings.api_key else None
         self._closed = self._given_key is not None or not settings.is_loopback
 
-    def make_first_key(self) -> str | None:
-        """Make an admin key if the service needs keys and has never had one, and return its secret."""
-        if self._settings.no_auth:
-            _log.warning("--no-auth: anyone who reaches this address may read and change every gallery")
-        elif self._closed and self._given_key is None and not self._keys.any_ever():
-            return self._keys.create(name="first start", scope="admin")[1]
-        return None
-
     async def caller(self, headers: Headers) -> Caller:
         if await self._is_open():
             check_origin(headers, self._settings)
@@ -76,6 +68,15 @@ class Access:
         if not self._closed and await self._pools.run(self._pools.keys, self._keys.any_ever):
             self._closed = True
         return not self._closed
+
+
+def make_first_key(settings: Settings, keys: Keys) -> str | None:
+    """Make an admin key if the service needs keys and has never had one, and return its secret."""
+    if settings.no_auth:
+        _log.warning("--no-auth: anyone who reaches this address may read and change every gallery")
+    elif not (settings.is_loopback or settings.api_key or keys.any_ever()):
+        return keys.create(name="first start", scope="admin")[1]
+    return None
 
 
 def _digest(secret: str) -> bytes:

@@ -7,7 +7,7 @@ from typing import Self
 from starlette.requests import Request
 
 from virtface_models.errors import InvalidHttp, Overloaded, RequestTimeout, TooLarge
-from virtface_service.api.tallies import Worker
+from virtface_service.api.metrics import Metrics
 from virtface_service.settings import MIB
 
 # Past the first `timeout` seconds an upload must keep this pace, or a byte now and then would hold memory for ever.
@@ -15,18 +15,19 @@ _LEAST_BYTES_A_SECOND = 8 << 10
 
 
 class Buffer:
-    """Counts the bytes of all bodies in the memory of all workers. Use it from the event loop only."""
+    """Counts the bytes of all bodies in this process's memory. Use it from the event loop only."""
 
-    def __init__(self, size: int, worker: Worker) -> None:
+    def __init__(self, size: int, metrics: Metrics) -> None:
         self._size = size
-        self._held = worker.tallies.buffered
-        self._own = worker.number
+        self._held = 0
+        self._gauge = metrics.buffered
 
     def add(self, size: int) -> None:
-        self._held[self._own] += size
+        self._held += size
+        self._gauge.set(self._held)
 
     def check_room(self, wanted: int) -> None:
-        if sum(self._held) + wanted > self._size:
+        if self._held + wanted > self._size:
             raise Overloaded("Too many uploads are in memory. Nothing was done; try again shortly.")
 
 

@@ -24,20 +24,12 @@ class Part(NamedTuple):
     is_file: bool
 
 
-def find_boundary(content_type: str, start: bytes) -> bytes | None:
-    """The boundary, if the body is multipart. Its first line serves where a hand-set Content-Type has lost it."""
-    media_type, options = parse_options_header(content_type)
-    if media_type.lower().startswith(b"multipart/") and options.get(b"boundary"):
-        return options[b"boundary"]
-    if start.startswith(b"--"):
-        return start[2:].partition(b"\r\n")[0]
-    return None
-
-
 async def read_parts(
-    body: Body, start: bytes, boundary: bytes, *, part_bytes: int, admit: Callable[[str], None]
+    body: Body, start: bytes, content_type: str, *, part_bytes: int, admit: Callable[[str], None]
 ) -> list[Part]:
     """`admit(name)` may refuse a part before its bytes are read."""
+    if not (boundary := parse_options_header(content_type)[1].get(b"boundary")):
+        raise InvalidRequest(_MALFORMED)
     collector = _Collector(part_bytes, admit)
     try:
         parser = MultipartParser(

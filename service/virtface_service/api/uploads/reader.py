@@ -1,4 +1,4 @@
-"""A request's images and embeddings, from multipart, JSON or a raw body. The bytes decide which it is."""
+"""A request's images and embeddings, from multipart, JSON or a raw body."""
 
 import asyncio
 import time
@@ -17,8 +17,8 @@ from virtface_models.pipeline.decode import decode_base64
 from virtface_service.answers import MODEL_EXAMPLE
 from virtface_service.api.uploads.body import Body
 from virtface_service.api.uploads.details import DETAILS, detail_from_form
-from virtface_service.api.uploads.documents import is_json, parse_object, refuse_other_encodings
-from virtface_service.api.uploads.multipart import Part, find_boundary, read_parts
+from virtface_service.api.uploads.documents import is_json, parse_object
+from virtface_service.api.uploads.multipart import Part, read_parts
 from virtface_service.settings import MIB, Settings
 
 _SNIFFED_BYTES = 256
@@ -146,12 +146,11 @@ class _Reader:
         head, content_type = start[:_SNIFFED_BYTES], headers.get("content-type", "")
         if is_json(head):
             return await self._from_json(body, start)
-        refuse_other_encodings(head, headers)
-        if boundary := find_boundary(content_type, head):
-            parts = await read_parts(body, start, boundary, part_bytes=image_bytes, admit=self._admit)
+        if content_type.lower().startswith("multipart/") or head.startswith(b"--"):
+            parts = await read_parts(body, start, content_type, part_bytes=image_bytes, admit=self._admit)
             self._details = {name: detail_from_form(name, data) for name, data, _ in parts if name in self._details}
             return [await _from_part(part) for part in parts if part.name not in self._details]
-        if "json" in content_type.lower() and head.isascii():
+        if "json" in content_type.lower():
             return await self._from_json(body, start)
         if len(self._form.images) > 1 or head.startswith((b"image=", b"embedding=")):
             raise InvalidRequest(f"The body is neither multipart nor JSON. {self._how()}")

@@ -4,7 +4,6 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor, wait
 
 from virtface_models.errors import Unavailable
-from virtface_service.api.tallies import Worker
 from virtface_service.deployment import Deployment
 
 _WAIT_SECONDS = 2
@@ -13,19 +12,15 @@ _WAIT_SECONDS = 2
 class Readiness:
     """Probes share one check on a thread of its own, so they neither queue behind photos nor pile up."""
 
-    def __init__(self, deployment: Deployment, worker: Worker) -> None:
+    def __init__(self, deployment: Deployment) -> None:
         self._deployment = deployment
-        self._worker = worker
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="readiness")
         self._warm = False
         self._running = self._thread.submit(self._look)
 
     def _look(self) -> None:
         if not self._warm:
-            try:
-                self._deployment.warm_up()
-            finally:
-                self._worker.tallies.has_loaded[self._worker.number] = True
+            self._deployment.warm_up()
             self._warm = True
         self._deployment.check()
 
@@ -41,8 +36,6 @@ class Readiness:
             cause = "The database does not answer" if self._warm else "The galleries are still loading"
             raise Unavailable(f"{cause}. Try again shortly.")
         look.result()
-        if not all(self._worker.tallies.has_loaded):
-            raise Unavailable("The galleries are still loading. Try again shortly.")
 
     def close(self) -> None:
         self._thread.shutdown()
