@@ -33,6 +33,8 @@ WAYS = {
     "raw, no type": (bytes, None),
     "raw, wrong image type": (bytes, "image/jpeg"),
     "raw, curl's type": (bytes, CURL),
+    "raw, called JSON": (bytes, "application/json"),
+    "raw, called multipart": (bytes, "multipart/form-data"),
     "JSON": (as_json, "application/json"),
     "JSON, curl's type": (as_json, CURL),
     "JSON with a BOM": (lambda image: b"\xef\xbb\xbf\r\n" + as_json(image), "text/plain"),
@@ -138,6 +140,7 @@ PIECES = st.sampled_from([b"--edge", b"\r\n", b'"', b";", b"[", b"{", b"NaN", b"
 TYPES = st.sampled_from([MULTIPART, "application/json"]) | st.from_regex(r"multipart/x; [ -~]{0,20}a", fullmatch=True)
 
 
+@pytest.mark.slow
 @given(st.sampled_from(SEEDS), st.lists(st.tuples(st.integers(0, 100), st.integers(0, 9), PIECES), max_size=4), TYPES)
 def test_a_mangled_body_is_never_a_fault(server, body, edits, content_type):
     for at, dropped, piece in edits:

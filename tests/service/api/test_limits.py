@@ -58,7 +58,9 @@ def test_every_limit_can_be_set(small, ada, couple):
 )
 def test_a_body_of_unknown_length_is_refused_before_it_ends(small, start, size):
     chunk = b"%x\r\n%s\r\n" % (size, start.ljust(size, b"A"))
-    refused(exchange(small, head("POST", "/v1/embeddings", transfer_encoding="chunked") + chunk), 413, "too_large")
+    kind = f"multipart/form-data; boundary={PART.split()[0][2:].decode()}" if start.startswith(PART) else "text/plain"
+    request = head("POST", "/v1/embeddings", transfer_encoding="chunked", content_type=kind)
+    refused(exchange(small, request + chunk), 413, "too_large")
 
 
 def test_a_declared_length_is_refused_before_the_body_starts(small):
@@ -87,6 +89,7 @@ def test_uploads_share_one_buffer_and_a_dropped_one_gives_its_room_back(small, a
     assert small.http.post("/v1/embeddings", content=large).status_code == 200
 
 
+@pytest.mark.slow
 def test_whatever_stalls_is_cut_off(tmp_path):
     def drip(connection):
         """Sends a byte now and then, until the server answers or hangs up."""
@@ -192,6 +195,7 @@ def test_what_is_no_embedding_gets_a_specific_refusal(capped, number, extra, say
         assert re.search(says, refused(response, 422, "invalid_request")["detail"])
 
 
+@pytest.mark.slow
 def test_many_of_the_largest_requests_at_once_fit_under_the_cap(capped, ada):
     body = json.dumps({"image": [base64.b64encode(ada.ljust(31 * MIB, b"\0")).decode()] * 3}).encode()
     request = head("POST", "/v1/embeddings", content_length=len(body)) + body

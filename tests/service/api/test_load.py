@@ -31,6 +31,7 @@ SECONDS = float(os.environ.get("VIRTFACE_TEST_OVERLOAD_SECONDS", "3"))
 SMALL = ("--workers", WORKERS, "--threads", WORKERS, "--max-queue", 4)
 
 
+@pytest.mark.slow
 def test_ten_times_its_capacity_with_clients_that_hang_up_gets_only_right_answers_and_503s(tmp_path, ada, bob):
     require(sys.platform == "linux", "reads memory from /proc")
     # Many images in each, so that the sender can outrun the service tenfold on the same machine.
@@ -78,6 +79,7 @@ def test_ten_times_its_capacity_with_clients_that_hang_up_gets_only_right_answer
         assert [exchange(server, request).json() for request in requests] == right
 
 
+@pytest.mark.slow
 def test_writers_who_hang_up_at_random_lose_no_write_and_bring_nobody_back(tmp_path, database_url, ada):
     def enrol_and_perhaps_erase(number):
         """Whether the person must be there afterwards."""
@@ -128,6 +130,7 @@ def test_work_that_waited_too_long_is_not_done():
     assert asyncio.run(scenario()) == [3]
 
 
+@pytest.mark.slow
 def test_sigterm_finishes_the_requests_in_flight_and_takes_no_more(tmp_path, ada):
     def is_refusing():
         try:
@@ -147,6 +150,7 @@ def test_sigterm_finishes_the_requests_in_flight_and_takes_no_more(tmp_path, ada
     assert "Traceback" not in server.log()
 
 
+@pytest.mark.slow
 def test_with_local_weights_it_connects_nowhere_and_writes_no_temporary_file(tmp_path, with_sface, ada):
     require(shutil.which("strace"), "needs strace")
     calls, data_dir = tmp_path / "calls", tmp_path / "data"

@@ -4,6 +4,7 @@ import base64
 import json
 import logging
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from starlette.testclient import TestClient
 
@@ -15,6 +16,7 @@ from virtface_service.deployment import Deployment
 from virtface_service.logs import JsonFormatter
 
 
+@pytest.mark.slow
 def test_nothing_that_a_caller_sent_reaches_the_log_or_the_metrics(tmp_path, ada):
     with serving(tmp_path, "--log-level", "debug") as server, Deployment(data_dir=tmp_path) as beside:
         key, secret = beside.keys.create(name="PRIVATE", scope="admin")

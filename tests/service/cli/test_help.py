@@ -7,7 +7,6 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
-from typer.core import TyperOption
 from typer.testing import CliRunner
 
 from tests.commands import all_commands, flags_of, unknown_words

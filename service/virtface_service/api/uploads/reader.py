@@ -13,6 +13,7 @@ from starlette.requests import Request
 
 from virtface_models.engine import Embedding
 from virtface_models.errors import Forbidden, InvalidRequest, TooLarge, UnsupportedFormat, VirtfaceError
+from virtface_models.imaging.formats import format_of
 from virtface_models.pipeline.decode import decode_base64
 from virtface_service.answers import MODEL_EXAMPLE
 from virtface_service.api.uploads.body import Body
@@ -146,11 +147,11 @@ class _Reader:
         head, content_type = start[:_SNIFFED_BYTES], headers.get("content-type", "")
         if is_json(head):
             return await self._from_json(body, start)
-        if content_type.lower().startswith("multipart/") or head.startswith(b"--"):
+        if "boundary=" in content_type.lower() or head.startswith(b"--"):
             parts = await read_parts(body, start, content_type, part_bytes=image_bytes, admit=self._admit)
             self._details = {name: detail_from_form(name, data) for name, data, _ in parts if name in self._details}
             return [await _from_part(part) for part in parts if part.name not in self._details]
-        if "json" in content_type.lower():
+        if "json" in content_type.lower() and not _is_photo(head):
             return await self._from_json(body, start)
         if len(self._form.images) > 1 or head.startswith((b"image=", b"embedding=")):
             raise InvalidRequest(f"The body is neither multipart nor JSON. {self._how()}")
@@ -199,6 +200,13 @@ class _Reader:
         names = " and ".join(f"`{name}`" for name in self._form.images)
         vectors = " In JSON, an embedding with its `model` may stand for an image." if self._form.embeddings else ""
         return f"Send {names} as a multipart file, or as base64 in a JSON object.{vectors}"
+
+
+def _is_photo(head: bytes) -> bool:
+    try:
+        return bool(format_of(head))
+    except VirtfaceError:
+        return False
 
 
 async def _from_part(part: Part) -> Upload:
