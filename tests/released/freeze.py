@@ -2,7 +2,9 @@
 
     mkdir /tmp/release && git archive COMMIT | tar -x -C /tmp/release
     PYTHONPATH=/tmp/release/models:/tmp/release/service:/tmp/release/training \
-        python -m tests.released.freeze tests/released/VERSION
+        python -m tests.released.freeze /tmp/release tests/released/VERSION
+
+Then delete the earlier release's lists (`*.txt`), since only the latest are read.
 
 The photo is NASA's portrait of Eileen Collins (public domain), from scikit-image. The faces to train on are drawn.
 The keys open nothing but these fixtures.
@@ -23,7 +25,7 @@ import torch
 from PIL import Image, ImageDraw, ImageOps
 from skimage.data import astronaut
 
-from tests.released import offer
+from tests.released import manual, offer
 from tests.released.contents import DIMENSION, connect, contents, vector
 from tests.released.offer import answer_of
 from tests.service.live import live_server
@@ -42,8 +44,9 @@ TINY = [
 ]
 
 
-def freeze(out, work):
+def freeze(checkout, out, work):
     out.mkdir()
+    manual.write_examples(checkout, out / "examples")
     Image.fromarray(astronaut()).crop((128, 16, 320, 240)).save(out / "astronaut.jpg", quality=85)
     write_samples(work / "samples")
     recorded = {
@@ -55,7 +58,8 @@ def freeze(out, work):
         "recipes": recipe_settings(),
     }
     for name, facts in recorded.items():
-        (out / f"{name}.txt").write_text("".join(f"{fact}\n" for fact in sorted(set(facts))), encoding="utf-8")
+        promised = manual.documented(sorted(set(facts)), checkout)
+        (out / f"{name}.txt").write_text("".join(f"{fact}\n" for fact in promised), encoding="utf-8")
     answer_of("embed", out / "astronaut.jpg", "--model", out / "pack", "--out", out / "faces.npz")
 
     stored = {"sqlite": fill(out, work, "--data-dir", work / "sqlite")}
@@ -151,4 +155,4 @@ def fill(out, work, *place):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.update(HF_HUB_OFFLINE="1", XDG_CACHE_HOME=scratch, XDG_DATA_HOME=scratch)
-        freeze(Path(sys.argv[1]), Path(scratch))
+        freeze(Path(sys.argv[1]), Path(sys.argv[2]), Path(scratch))

@@ -1,4 +1,4 @@
-"""What the importable virtface offers, as one line for each fact. A later release must state every line too."""
+"""What the importable virtface offers, as one line for each fact. Those that a release documented must stay true."""
 
 import io
 import json

@@ -1,4 +1,4 @@
-"""Programs keep working: nothing that a release offered is gone, and nothing of it demands more."""
+"""Programs keep working: nothing that a release documented is gone, and nothing of it demands more."""
 
 import pytest
 
