@@ -12,7 +12,7 @@ from virtface_models.cpus import available_cpus
 
 PARTS = ("engine", "over_http", "search", "service")
 GALLERIES = ("filters", "million", "ten_million", "large_review", "labels")
-CHECKS = ("cores", "precision", "robustness", "training", *(f"galleries.{part}" for part in GALLERIES))
+CHECKS = ("cores", "lfw", "precision", "robustness", "training", *(f"galleries.{part}" for part in GALLERIES))
 INSTRUCTION_LIMITS = ("ONEDNN_MAX_CPU_ISA", "OPENCV_CPU_DISABLE")
 
 
