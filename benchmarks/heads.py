@@ -24,7 +24,7 @@ from virtface_models.labelled.bulk import each_result
 from virtface_models.labelled.pairs import read_pairs
 from virtface_models.packs.catalog import BUNDLED
 from virtface_models.terminal import note, run_command
-from virtface_training.data import open_faces
+from virtface_training.data.sources import open_faces
 from virtface_training.data.split import Split
 from virtface_training.recipes.reader import load_recipe
 from virtface_training.recipes.settings import Recipe

@@ -20,7 +20,7 @@ from PIL import Image
 from benchmarks.table import Options, Row, milliseconds, speed_row
 from virtface_models.labelled.folders import labelled_photos
 from virtface_training.backbones import build_backbone
-from virtface_training.data import open_faces
+from virtface_training.data.sources import open_faces
 from virtface_training.data.split import Split
 from virtface_training.heads import build_head
 from virtface_training.recipes.reader import load_recipe

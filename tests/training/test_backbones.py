@@ -24,6 +24,7 @@ def test_every_name_of_a_recipe_can_be_built():
 
 
 @pytest.mark.parametrize("name", [n for n in NAMES if n not in DEEP or os.environ.get("VIRTFACE_TEST_LONG")])
+@pytest.mark.slow
 def test_the_export_matches_pytorch_at_any_batch_size(name, tmp_path):
     torch.manual_seed(0)
     size = 112 if os.environ.get("VIRTFACE_TEST_LONG") else 40

@@ -12,8 +12,8 @@ from PIL import Image, ImageOps
 from tests.conftest import require
 from virtface_models.engine import FaceEngine
 from virtface_models.errors import InvalidRequest, Unavailable
-from virtface_training.data import open_faces
-from virtface_training.prepare import prepare
+from virtface_training.data.sources import open_faces
+from virtface_training.prepare.preparation import prepare
 
 
 @pytest.fixture

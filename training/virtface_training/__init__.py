@@ -1,3 +1,1 @@
 """Training of face embeddings. The `virtface train`, `prepare` and `export` commands are its interface."""
-
-__all__: list[str] = []

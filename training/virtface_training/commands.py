@@ -27,7 +27,7 @@ def prepare(
 
     Example: virtface prepare photos/ crops/
     """
-    from virtface_training.prepare import prepare as run
+    from virtface_training.prepare.preparation import prepare as run
 
     with progress("Aligning") as advance:
         result = run(source, target, model=model, device=device, progress=advance)

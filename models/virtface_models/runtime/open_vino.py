@@ -4,6 +4,8 @@ import ctypes
 import os
 import queue
 import sys
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 from weakref import WeakSet
 
@@ -11,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from virtface_models.faces import Floats
+from virtface_models.runtime.onnx_runtime import OnnxRuntimeNetwork
 from virtface_models.runtime.process import native_call
 
 _BYTES_FOR_COPIES = 48 * 2**20
@@ -51,10 +54,11 @@ def cpu_has_bf16() -> bool:
 
 class OpenVinoNetwork:
     @native_call()
-    def __init__(self, graph: bytes, sample_shape: tuple[int, ...], *, threads: int, bf16: bool) -> None:
+    def __init__(self, read: Callable[[], bytes], sample_shape: tuple[int, ...], *, threads: int, bf16: bool) -> None:
         _started_in.add(os.getpid())
         _networks.add(self)
-        core = load_openvino().Core()
+        self._read = read
+        core, graph = load_openvino().Core(), read()
         model = core.read_model(graph)
         model.reshape([1, *sample_shape])
         # With a copy for each caller, the work stays on the caller's thread. That saves about a millisecond a face.
@@ -75,8 +79,16 @@ class OpenVinoNetwork:
             self._idle.put((request, request.get_input_tensor(0).data, request.get_output_tensor(0).data))
         self.name = "OpenVINO, bfloat16" if bf16 else "OpenVINO, float32"
 
-    @native_call()
     def __call__(self, batch: NDArray[Any]) -> Floats:
+        return self._after_fork(batch) if lost_its_threads() else self._infer(batch)
+
+    @cached_property
+    def _after_fork(self) -> OnnxRuntimeNetwork:
+        """It has no threads of its own here."""
+        return OnnxRuntimeNetwork(self._read())
+
+    @native_call()
+    def _infer(self, batch: NDArray[Any]) -> Floats:
         request, given, result = slot = self._idle.get()
         try:
             output = np.empty((len(batch), *result.shape[1:]), np.float32)

@@ -2,12 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
-from typing import Any
 
-from numpy.typing import NDArray
-
-from virtface_models.faces import Floats
 from virtface_models.runtime.batching import Batching
 from virtface_models.runtime.network import Network
 from virtface_models.runtime.onnx_runtime import OnnxRuntimeNetwork
@@ -35,21 +30,5 @@ def embedder_network(
         # And it offers bfloat16 even where ONEDNN_MAX_CPU_ISA has taken that away.
         for bf16 in (True, False) if cpu_has_bf16() and not exact else (False,):
             with suppress(RuntimeError):
-                return _ForkSafe(OpenVinoNetwork(read(), sample_shape, threads=threads, bf16=bf16), read)
+                return OpenVinoNetwork(read, sample_shape, threads=threads, bf16=bf16)
     return OnnxRuntimeNetwork(read())
-
-
-class _ForkSafe:
-    """OpenVINO, and after a fork ONNX Runtime, which has no threads of its own here."""
-
-    def __init__(self, network: OpenVinoNetwork, read_graph: Callable[[], bytes]) -> None:
-        self.name = network.name
-        self._network = network
-        self._read_graph = read_graph
-
-    def __call__(self, batch: NDArray[Any]) -> Floats:
-        return self._after_fork(batch) if lost_its_threads() else self._network(batch)
-
-    @cached_property
-    def _after_fork(self) -> Network:
-        return OnnxRuntimeNetwork(self._read_graph())

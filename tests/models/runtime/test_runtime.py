@@ -2,6 +2,7 @@ import io
 import subprocess
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from virtface_models import FaceEngine
 from virtface_models.detectors.yunet import YuNet
 from virtface_models.errors import InvalidRequest, Unavailable
 from virtface_models.labelled.bulk import each_result
+from virtface_models.packs.catalog import load_pack
 from virtface_models.pipeline.embed import Embedder
 from virtface_models.runtime import DEVICES
 from virtface_models.runtime.onnx_runtime import OnnxRuntimeNetwork
@@ -39,16 +41,18 @@ def test_both_detectors_give_nearly_one_crop(sface, bundled, orl):
         assert sface.face(orl(person)).embedding @ sface.embed_crops(bundled.face(orl(person)).crop[None])[0] > 0.9
 
 
-@pytest.mark.parametrize("room", [0, 2**30], ids=["one model for all", "a copy for each"])
-def test_callers_at_once_each_get_their_own_embedding(bundled, room, monkeypatch):
-    monkeypatch.setattr("virtface_models.runtime.open_vino._BYTES_FOR_COPIES", room)
-    embedder = Embedder(bundled.pack, device="cpu", threads=3, exact=True)
-    faces = np.random.default_rng(0).uniform(-1, 1, (24, 1, 3, 56, 56)).astype(np.float32)
+@pytest.mark.parametrize("model", ["sface", "virtface-s1"], ids=["too large to copy", "a copy for each"])
+@pytest.mark.usefixtures("with_sface")
+def test_callers_at_once_each_get_their_own_embedding(model):
+    pack, given = load_pack(model), (0, 255) if model == "sface" else (-1, 1)
+    embedder, size = Embedder(pack, device="cpu", threads=3, exact=True), pack.manifest.input.size
+    faces = np.random.default_rng(0).uniform(*given, (24, 1, 3, size, size)).astype(np.float32)
     found = np.concatenate([features for _, features in each_result(embedder.network, faces, threads=6)])
-    np.testing.assert_allclose(found, OnnxRuntimeNetwork(bundled.pack.graph())(faces[:, 0]), atol=2e-3)
+    np.testing.assert_allclose(found, np.concatenate([*map(OnnxRuntimeNetwork(pack.graph()), faces)]), atol=2e-3)
 
 
 @pytest.mark.usefixtures("with_sface")
+@pytest.mark.slow
 def test_a_cpu_held_to_avx2_stays_on_openvino(monkeypatch):
     require(find_spec("openvino"), "needs OpenVINO")
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
@@ -63,6 +67,7 @@ def test_onnx_runtime_serves_alone(bundled, orl, monkeypatch):
 
 
 @pytest.mark.usefixtures("bundled")
+@pytest.mark.slow
 def test_the_engine_loads_no_telemetry_and_no_torch(samples):
     script = """
 import os, sys
@@ -139,15 +144,16 @@ def test_without_any_detector_the_error_says_where_to_put_one(monkeypatch):
         FaceEngine("virtface-s1")
 
 
-def test_yuface_is_never_loaded_on_a_cpu_that_it_would_crash(bundled, tmp_path, monkeypatch):
-    (tmp_path / "cpuinfo").write_text("flags\t: fpu sse2 sse4_2 avx_vnni\n")
-    monkeypatch.setattr("virtface_models.detectors.select._CPU_INFO", tmp_path / "cpuinfo")
+def test_yuface_is_never_loaded_on_a_cpu_that_it_would_crash(bundled, monkeypatch):
+    read_text, old_cpu = Path.read_text, {"/proc/cpuinfo": "flags\t: fpu sse2 sse4_2 avx_vnni\n"}
+    monkeypatch.setattr(Path, "read_text", lambda path, *a, **k: old_cpu.get(str(path)) or read_text(path, *a, **k))
     with pytest.raises(Unavailable, match=r"lacks the AVX2.*VIRTFACE_WEIGHTS_DIR"):
         FaceEngine("virtface-s1")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
 @pytest.mark.usefixtures("with_sface")
+@pytest.mark.slow
 def test_a_process_forks_and_exits_while_its_daemon_threads_embed(samples):
     script = """
 import os, signal, sys, threading

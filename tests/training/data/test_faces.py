@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from virtface_models.errors import InvalidRequest, NotFound, Unavailable
-from virtface_training.data import open_faces
+from virtface_training.data.sources import open_faces
 
 
 def write_noise(folder, people=3, photos=4, sides=(112, 64)):
@@ -127,10 +127,11 @@ def test_a_damaged_cache_is_rebuilt_and_a_newer_one_is_left_alone(crops, opened,
     assert (folder / "pixels.u8").read_bytes() == pixels.tobytes()
 
 
+@pytest.mark.slow
 def test_processes_that_start_together_pack_once_even_after_one_was_killed(crops, tmp_path):
     script = """
 import os, pathlib, sys, time
-from virtface_training.data import open_faces
+from virtface_training.data.sources import open_faces
 def progress(done, total):
     if done == 5:
         os.kill(os.getpid(), 9) if sys.argv[1] == "die" else (print("packing"), time.sleep(0.5))

@@ -7,7 +7,8 @@ import pytest
 from PIL import Image
 
 from virtface_models.errors import InvalidRequest
-from virtface_training.data import open_faces, read_pair_set
+from virtface_training.data.pair_sets import read_pair_set
+from virtface_training.data.sources import open_faces
 from virtface_training.data.split import Split
 from virtface_training.recipes.settings import DataSpec
 

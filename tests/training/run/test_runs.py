@@ -10,6 +10,8 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import contextmanager
+from unittest.mock import patch
 
 import httpx
 import numpy as np
@@ -27,20 +29,22 @@ from virtface_models.packs.catalog import load_pack
 from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.pair_rule import pair_curves_of
 from virtface_service.cli import app
+from virtface_training.backbones import build_backbone
 from virtface_training.backbones.mirrored import Mirrored
-from virtface_training.data import open_faces
 from virtface_training.data.augment import as_images
+from virtface_training.data.sources import open_faces
 from virtface_training.data.split import Split
 from virtface_training.recipes.reader import load_recipe, with_settings
 from virtface_training.recipes.settings import DataSpec, ScheduleSpec
+from virtface_training.run import report, trainer
 from virtface_training.run.checkpoint import FORMAT_VERSION, read_checkpoint
 from virtface_training.run.export import export_pack, served_embeddings
 from virtface_training.run.folder import RunFolder
 from virtface_training.run.log import read_log
-from virtface_training.run.starting_model import rebuild_backbone
 from virtface_training.run.trainer import train
 from virtface_training.run.validation import embed
 from virtface_training.step.batches import Batches
+from virtface_training.step.learner import Learner
 from virtface_training.step.world import World
 
 TINY = [
@@ -70,7 +74,15 @@ def crops(samples, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _no_charts(monkeypatch):
     """They take a second a run. The report's own tests and the whole command's draw them."""
-    monkeypatch.setattr("virtface_training.run.report._curves", lambda history: ())
+    for chart in ("line_chart", "histogram", "roc_chart", "score_histogram"):
+        monkeypatch.setattr(report, chart, lambda *_, **__: "")
+
+
+@contextmanager
+def without_export():
+    """As if killed at the very end. An export costs many times what a tiny run does."""
+    with patch.object(trainer, "conclude"):
+        yield
 
 
 def run(crops, out, *settings, **options):
@@ -96,6 +108,7 @@ def unbroken(crops, tmp_path_factory):
     return out
 
 
+@pytest.mark.slow
 def test_photos_become_a_served_model_that_names_people_it_never_trained_on(samples, tmp_path):
     for person in range(1, 31):
         shutil.copytree(samples / f"s{person}", tmp_path / "photos" / f"s{person}")
@@ -126,7 +139,7 @@ def test_photos_become_a_served_model_that_names_people_it_never_trained_on(samp
     assert sum(found == person for found, person in zip(best, people, strict=True)) >= 7
 
     checkpoint = read_checkpoint(out)
-    backbone = rebuild_backbone(checkpoint.recipe.backbone, checkpoint.graph).eval()
+    backbone = build_backbone(checkpoint.recipe.backbone, checkpoint.graph).eval()
     backbone.load_state_dict(checkpoint.backbone)
     face = FaceEngine(out / "pack").face(samples / "s40/1.png")
     scaled = np.array(Image.fromarray(face.crop).resize((56, 56), Image.Resampling.BILINEAR))
@@ -134,18 +147,20 @@ def test_photos_become_a_served_model_that_names_people_it_never_trained_on(samp
     assert expected[0].detach().numpy() @ face.embedding > 0.999
 
 
+@pytest.mark.slow
 def test_a_run_reports_the_figure_of_its_mirrored_and_averaged_pack(crops, tmp_path):
     outcome = run(crops, tmp_path / "run", "pack.mirror=true", "run.precision=float32", "optimizer.average=0.99")
     with np.load(tmp_path / "run/held-out.npz") as held_out:
         served = served_embeddings(Pack.load(outcome.pack), held_out["crops"], exact=True)
         assert outcome.after["accepted"] == accepted_at(served, held_out["labels"], [1e-3])[1e-3]
         checkpoint = read_checkpoint(tmp_path / "run")
-        backbone = rebuild_backbone(checkpoint.recipe.backbone, None).eval()
+        backbone = build_backbone(checkpoint.recipe.backbone, None).eval()
         for weights, exported in ((checkpoint.learner["average"], True), (checkpoint.backbone, False)):
             backbone.load_state_dict(weights)
             assert np.allclose(embed(Mirrored(backbone), held_out["crops"]), served, atol=1e-4) == exported
 
 
+@pytest.mark.slow
 def test_a_second_round_goes_on_from_the_first_and_states_its_terms_once(crops, unbroken, tmp_path):
     settings = ["data.aligned=true", "schedule.epochs=1", "schedule.first_source_epochs=1", "run.threads=1"]
     outcome = train(load_recipe("small-again", settings), [crops], tmp_path / "run", init=str(unbroken))
@@ -154,8 +169,17 @@ def test_a_second_round_goes_on_from_the_first_and_states_its_terms_once(crops, 
     assert (second.licence, second.input) == (first.licence, first.input)
 
 
-def test_a_fine_tune_that_changes_nothing_claims_no_gain_and_keeps_the_curves(crops, tmp_path):
-    start = Pack.load(run(crops, tmp_path / "first", ONE_STEP).pack)
+@pytest.fixture(scope="module")
+def stopped(crops, tmp_path_factory):
+    """A run of one epoch, whose time ran out after a step."""
+    out = tmp_path_factory.mktemp("stopped")
+    run(crops, out, "schedule.epochs=1", ONE_STEP)
+    return out
+
+
+@pytest.mark.slow
+def test_a_fine_tune_that_changes_nothing_claims_no_gain_and_keeps_the_curves(crops, stopped, tmp_path):
+    start = Pack.load(stopped / "pack")
     start = start.remeasured(tmp_path / "start", pair_curves=pair_curves_of(load_pack("virtface-s1")))
     words = ["train", "--init", str(tmp_path / "start"), "--data", str(crops), "--out", str(tmp_path / "run")]
     words += ["--set", "data.aligned=true", "--set", "optimizer.rate=1e-12", "--set", "run.threads=1", "--resume"]
@@ -180,6 +204,7 @@ def test_a_fine_tune_that_changes_nothing_claims_no_gain_and_keeps_the_curves(cr
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 @pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
+@pytest.mark.slow
 def test_a_gpu_trains_stops_resumes_exports_and_serves(crops, tmp_path, precision):
     settings = ("run.device=cuda", f"run.precision={precision}", "schedule.epochs=12", "optimizer.average=0.9")
     assert run(crops, tmp_path / "run", *settings, ONE_STEP).step == 1
@@ -214,6 +239,7 @@ def test_a_lone_checkpoint_exports_the_same_model_without_thresholds(unbroken, t
     assert pack.calibration is None
 
 
+@pytest.mark.slow
 def test_a_run_killed_while_it_writes_a_checkpoint_resumes_to_the_same_weights(crops, unbroken, tmp_path):
     settings = ("backbone.dropout=0.1", "run.checkpoint_seconds=0")
     process = subprocess.Popen([*VIRTFACE, "train", *arguments(crops, tmp_path, *settings)])
@@ -234,22 +260,25 @@ def test_a_run_killed_while_it_writes_a_checkpoint_resumes_to_the_same_weights(c
         process.kill()
         process.wait()
     assert 0 < read_checkpoint(tmp_path).step < read_checkpoint(unbroken).step
-    run(crops, tmp_path, *settings, resume=True)
+    with without_export():
+        run(crops, tmp_path, *settings, resume=True)
     assert_same_run(tmp_path, unbroken, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_saves_the_step_in_hand(crops, tmp_path, stop):
-    command = [*VIRTFACE, "train", *arguments(crops, tmp_path, "schedule.epochs=10000")]
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-    try:
-        wait_until(lambda: read_log(tmp_path))
-        process.send_signal(stop)
-        assert "Add --resume" in process.communicate(timeout=120)[0]
-    finally:
-        process.kill()
-    assert process.returncode == 130
-    assert read_checkpoint(tmp_path).step == read_log(tmp_path)[-1]["step"] > 0
+def test_a_signal_saves_the_step_in_hand(crops, tmp_path, stop, monkeypatch):
+    step = Learner.step
+
+    def signalled(learner, batch, number, rate):
+        if number == 2:
+            signal.raise_signal(stop)
+        return step(learner, batch, number, rate)
+
+    monkeypatch.setattr(Learner, "step", signalled)
+    done = CliRunner().invoke(app, ["train", *arguments(crops, tmp_path)], catch_exceptions=False)
+    assert done.exit_code == 130
+    assert "Add --resume" in done.stdout
+    assert read_checkpoint(tmp_path).step == read_log(tmp_path)[-1]["step"] == 3
 
 
 def torchrun(crops, out, *settings):
@@ -265,15 +294,18 @@ def torchrun(crops, out, *settings):
 @pytest.fixture(scope="module")
 def one_process(crops, tmp_path_factory):
     out = tmp_path_factory.mktemp("one-process")
-    run(crops, out, *COMPARABLE)
+    with without_export():
+        run(crops, out, *COMPARABLE)
     return out
 
 
+@pytest.mark.slow
 def test_two_processes_train_as_one_does(crops, one_process, tmp_path):
     torchrun(crops, tmp_path, *COMPARABLE, IN_PASSES)
     assert_same_run(tmp_path, one_process, rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_sharded_head_trains_as_one_process_does_and_resumes_on_another_number(crops, one_process, tmp_path):
     assert "The time ran out at step 1 " in " ".join(
         run(crops, tmp_path, *COMPARABLE, "head.sharded=true", IN_PASSES, ONE_STEP).summary
@@ -346,6 +378,7 @@ def test_one_person_or_one_photo_each_is_too_little(crops, tmp_path, pattern, pe
         run(tmp_path / "few", tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_the_least_data_that_is_accepted_gives_a_calibrated_pack(crops, tmp_path):
     for photo in crops.glob("s1[1-6]/[12].png"):
         (tmp_path / "few" / photo.parent.name).mkdir(parents=True, exist_ok=True)
@@ -353,6 +386,7 @@ def test_the_least_data_that_is_accepted_gives_a_calibrated_pack(crops, tmp_path
     assert Pack.load(run(tmp_path / "few", tmp_path / "run").pack).calibration.people == 3
 
 
+@pytest.mark.slow
 def test_fine_tuning_a_run_keeps_its_mirror_its_terms_and_its_people_out_of_the_measure(crops, unbroken, tmp_path):
     own = ("data.holdout=0.5", "pack.licence=Ours")
     first = run(crops, tmp_path, *own, ONE_STEP, init=str(unbroken))
@@ -376,10 +410,10 @@ def test_a_model_cannot_be_measured_on_its_own_people_alone(crops, tmp_path):
         Split([open_faces(fewer, size=32, cache_dir=tmp_path, aligned=True)], DataSpec(), first.known_people)
 
 
-def test_the_pack_of_an_earlier_stop_does_not_pass_for_the_finished_one(crops, tmp_path, monkeypatch):
-    early = Pack.load(run(crops, tmp_path, "schedule.epochs=1", ONE_STEP).pack).id
-    with monkeypatch.context() as killed_at_the_end:
-        killed_at_the_end.setattr("virtface_training.run.trainer.conclude", lambda *_: None)
+@pytest.mark.slow
+def test_the_pack_of_an_earlier_stop_does_not_pass_for_the_finished_one(crops, stopped, tmp_path):
+    early = Pack.load(shutil.copytree(stopped, tmp_path, dirs_exist_ok=True) / "pack").id
+    with without_export():
         run(crops, tmp_path, "schedule.epochs=1", resume=True)
     assert Pack.load(run(crops, tmp_path, "schedule.epochs=1", resume=True).pack).id != early
 

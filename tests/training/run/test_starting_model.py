@@ -18,7 +18,7 @@ from virtface_training.recipes.reader import load_recipe
 from virtface_training.recipes.settings import BackboneSpec, PackSpec, Recipe
 from virtface_training.run.checkpoint import Checkpoint
 from virtface_training.run.export import export_onnx, served_embeddings
-from virtface_training.run.starting_model import load_starting_model, rebuild_backbone, starting_model
+from virtface_training.run.starting_model import load_starting_model, starting_model
 
 PLAIN = Preprocessing(size=16, channels="RGB", mean=(127.5,) * 3, std=(127.5,) * 3)
 FOREIGN = Preprocessing(size=16, channels="BGR", mean=(104, 117, 123), std=(50, 60, 70))
@@ -88,6 +88,7 @@ def test_a_pack_does_not_unfold_into_other_layers(change):
 
 
 @pytest.mark.parametrize("mirror", [False, True])
+@pytest.mark.slow
 def test_a_pack_with_a_window_and_silu_trains_further_only_as_what_it_is(mirror, tmp_path, samples):
     torch.manual_seed(0)
     spec = BackboneSpec(size=16, window=0.75, activation="silu", widths=(8, 8), blocks=(0, 1), unfold=True)
@@ -102,6 +103,7 @@ def test_a_pack_with_a_window_and_silu_trains_further_only_as_what_it_is(mirror,
 
 
 @pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.slow
 def test_a_pack_that_already_mirrors_is_not_mirrored_again(mirrored, tmp_path):
     backbone = build_backbone(BackboneSpec(size=16, widths=(8,), blocks=(0,)))
     pack_of(tmp_path / "pack", export_onnx(Mirrored(backbone) if mirrored else backbone, 16))
@@ -167,9 +169,28 @@ TORCH_STYLE = graph(
     }""",
     w=(8, 3, 3, 3),
 )
+# Before operator set 13 the axes were attributes.
+OLD_TORCH_STYLE = graph(
+    """<int64 first = {0}, int64 rest = {-1}> {
+    a = Conv(x, w)
+    b = GlobalAveragePool(a)
+    c = Squeeze <axes = [2, 3]> (b)
+    d = Unsqueeze <axes = [1]> (c)
+    shape = Shape(d)
+    count = Gather(shape, first)
+    batch = Unsqueeze <axes = [0]> (count)
+    others = Unsqueeze <axes = [0]> (rest)
+    flat = Concat <axis = 0> (batch, others)
+    y = Reshape(d, flat)
+    }""",
+    opset=11,
+    w=(8, 3, 3, 3),
+)
+STYLES = {"mxnet": MXNET_STYLE, "keras": KERAS_STYLE, "torch": TORCH_STYLE, "old torch": OLD_TORCH_STYLE}
 
 
-@pytest.mark.parametrize("model", [MXNET_STYLE, KERAS_STYLE, TORCH_STYLE], ids=["mxnet", "keras", "torch"])
+@pytest.mark.parametrize("model", STYLES.values(), ids=STYLES)
+@pytest.mark.slow
 def test_an_imported_model_starts_with_its_own_embeddings_whatever_its_preprocessing(model, tmp_path, samples):
     pack = pack_of(tmp_path / "pack", model, FOREIGN)
     start = load_starting_model(str(tmp_path / "pack"), BackboneSpec())
@@ -185,7 +206,7 @@ def test_a_pack_trains_with_the_dropout_that_was_asked_for(tmp_path, samples):
     pack = pack_of(tmp_path / "pack", MXNET_STYLE)
     start, images = load_starting_model(str(tmp_path / "pack"), BackboneSpec(dropout=0.5)), torch.rand(4, 3, 16, 16)
     assert_gives_the_embeddings_of(pack, start.backbone, samples)
-    for backbone in (start.backbone.train(), rebuild_backbone(start.spec, start.graph)):
+    for backbone in (start.backbone.train(), build_backbone(start.spec, start.graph)):
         assert not torch.equal(backbone(images), backbone(images))
 
 
@@ -226,7 +247,7 @@ def test_a_conversion_that_computes_something_else_is_refused(tmp_path):
 def test_a_run_or_its_checkpoint_gives_its_weights(converted, tmp_path):
     spec = BackboneSpec(name="onnx" if converted else "small", size=16, dimension=8, widths=(4, 8), blocks=(0, 1))
     source = MXNET_STYLE if converted else None
-    weights = {name: tensor + 1 for name, tensor in rebuild_backbone(spec, source).state_dict().items()}
+    weights = {name: tensor + 1 for name, tensor in build_backbone(spec, source).state_dict().items()}
     recipe = Recipe(backbone=spec, pack=PackSpec(licence="Ours"))
     Checkpoint(recipe, source, weights, {}, 3, "data", None).write(tmp_path / "checkpoint.pt")
     for path in (tmp_path, tmp_path / "checkpoint.pt"):

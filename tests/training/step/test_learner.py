@@ -82,6 +82,7 @@ def process_group(monkeypatch):
     dist.destroy_process_group()
 
 
+@pytest.mark.slow
 def test_a_replicated_backbone_is_compiled_whole(process_group):
     convolutions = []
 

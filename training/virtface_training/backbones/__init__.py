@@ -4,17 +4,19 @@ from torch import nn
 
 from virtface_models.errors import InvalidRequest
 from virtface_training.backbones import iresnet, resnet
+from virtface_training.backbones.converted import ConvertedNet
 from virtface_training.backbones.mobilefacenet import MobileFaceNet
 from virtface_training.backbones.small import SmallNet
 from virtface_training.recipes.settings import BackboneSpec
 
-__all__ = ["NAMES", "build_backbone"]
-
 NAMES = ("small", "mobilefacenet", *iresnet.DEPTHS, *resnet.NAMES)
 
 
-def build_backbone(spec: BackboneSpec) -> nn.Module:
+def build_backbone(spec: BackboneSpec, graph: bytes | None = None) -> nn.Module:
+    """`graph` is the ONNX model of a backbone that comes from a pack."""
     size, dimension, dropout = spec.size, spec.dimension, spec.dropout
+    if graph is not None:
+        return ConvertedNet(graph, size, dropout)
     if spec.name == "small":
         return SmallNet(spec)
     if spec.name == "mobilefacenet":

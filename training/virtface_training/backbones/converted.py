@@ -1,5 +1,7 @@
 """A pack's ONNX graph as a backbone that trains."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -51,14 +53,13 @@ class ConvertedNet(nn.Module):
         opsets = {opset.domain: opset.version for opset in model.opset_import}
         for node in _needed(model.graph):
             varying = [name for name in node.input if name in examples]
+            evaluate = partial(_evaluate, node, opsets, constants, examples)
             if varying and node.op_type != "Shape":
-                layer, examples[node.output[0]] = _convert(node, constants, examples)
+                layer, examples[node.output[0]] = _convert(node, constants, examples, evaluate)
                 self.layers.append(layer)
                 self._wiring.append((varying, node.output[0]))
             else:
-                known = {name: examples[name].numpy() if varying else constants[name] for name in node.input if name}
-                results = ReferenceEvaluator(node, opsets=opsets).run(None, known)
-                constants.update(zip(node.output, results, strict=False))
+                constants.update(zip(node.output, evaluate(), strict=False))
         self._last_use = {name: step for step, (inputs, _) in enumerate(self._wiring) for name in inputs}
         weighted = [layer for layer in self.modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
         if dropout and weighted:
@@ -85,8 +86,18 @@ def _needed(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     return nodes[::-1]
 
 
+def _evaluate(
+    node: onnx.NodeProto, opsets: dict[str, int], constants: dict[str, Any], examples: dict[str, Tensor]
+) -> Any:
+    """As a graph, because a lone node would be read by the newest operator set."""
+    known = {name: examples[name].numpy() if name in examples else constants[name] for name in node.input if name}
+    return ReferenceEvaluator(helper.make_graph([node], "", [], []), opsets=opsets).run(node.output, known)
+
+
 @torch.no_grad()
-def _convert(node: onnx.NodeProto, constants: dict[str, Any], examples: dict[str, Tensor]) -> tuple[nn.Module, Tensor]:
+def _convert(
+    node: onnx.NodeProto, constants: dict[str, Any], examples: dict[str, Tensor], evaluate: Callable[[], Any]
+) -> tuple[nn.Module, Tensor]:
     cure = "It can be served, but not fine-tuned. Start from its PyTorch weights or from another model."
     if node.op_type not in LAYERS or node.domain not in ("", "ai.onnx"):
         raise InvalidRequest(f"The model uses the ONNX operator {node.op_type}, which we cannot train. {cure}")
@@ -94,7 +105,7 @@ def _convert(node: onnx.NodeProto, constants: dict[str, Any], examples: dict[str
     fixed = frozenset(position for position, name in enumerate(node.input) if name in constants)
     attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
     try:
-        layer = LAYERS[node.op_type](Node(attributes, values, fixed)).eval()
+        layer = LAYERS[node.op_type](Node(attributes, values, fixed, evaluate)).eval()
         return layer, layer(*(examples[name] for name in node.input if name in examples))
     except (Untrainable, RuntimeError, KeyError, TypeError, ValueError) as error:
         form = error if isinstance(error, Untrainable) else f"in an unusual form ({error})"

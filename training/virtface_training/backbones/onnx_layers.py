@@ -26,6 +26,8 @@ class Node:
     attributes: dict[str, Any]
     values: list[Tensor | None]
     fixed: frozenset[int]
+    evaluate: Callable[[], list[Any]]
+    """Gives the outputs for these examples."""
 
     @property
     def x(self) -> Tensor:
@@ -159,35 +161,14 @@ def _pad(node: Node) -> nn.Module:
     return _Call(partial(functional.pad, pad=sides, value=node.setting("value", 2, 0.0)))
 
 
-def _reshaped(example: Tensor) -> nn.Module:
+def _reshape(node: Node) -> nn.Module:
     """Only the length that holds the batch varies, so an example gives all others."""
-    shape = list(example.shape)
+    shape = list(node.evaluate()[0].shape)
     varying = [axis for axis, length in enumerate(shape) if length % EXAMPLE_BATCH == 0]
     if not varying:
         raise Untrainable("so that it mixes the photos of a batch")
     shape[varying[0]] = -1
     return _Call(partial(torch.reshape, shape=shape))
-
-
-def _reshape(node: Node) -> nn.Module:
-    shape = [length or node.x.shape[axis] for axis, length in enumerate(node.setting("shape", 1))]
-    return _reshaped(node.x.reshape(shape))
-
-
-def _flatten(node: Node) -> nn.Module:
-    return _reshaped(node.x.reshape(math.prod(node.x.shape[: node.attributes.get("axis", 1)]), -1))
-
-
-def _squeeze(node: Node) -> nn.Module:
-    axes = node.setting("axes", 1)
-    return _reshaped(node.x.squeeze(axes) if axes else node.x.squeeze())
-
-
-def _unsqueeze(node: Node) -> nn.Module:
-    example, axes = node.x, node.setting("axes", 1)
-    for axis in sorted(axis % (node.x.ndim + len(axes)) for axis in axes):
-        example = example.unsqueeze(axis)
-    return _reshaped(example)
 
 
 def _gather(node: Node) -> nn.Module:
@@ -239,9 +220,9 @@ LAYERS: dict[str, Callable[[Node], nn.Module]] = {
     "GlobalAveragePool": lambda _: nn.AdaptiveAvgPool2d(1),
     "Pad": _pad,
     "Reshape": _reshape,
-    "Flatten": _flatten,
-    "Squeeze": _squeeze,
-    "Unsqueeze": _unsqueeze,
+    "Flatten": _reshape,
+    "Squeeze": _reshape,
+    "Unsqueeze": _reshape,
     "Gather": _gather,
     "Slice": _slice,
     "Transpose": lambda node: _Call(partial(torch.permute, dims=node.attributes["perm"])),

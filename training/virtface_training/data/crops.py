@@ -1,6 +1,7 @@
 """Ready crops: aligned already, square, of any size."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -26,30 +27,23 @@ def scaled(crop: Image.Image, size: int) -> Pixels:
     return np.asarray(crop.resize((size, size), Image.Resampling.BILINEAR))
 
 
+@dataclass
 class FolderCrops:
-    """`is_aligned` may turn down single files."""
-
-    def __init__(
-        self,
-        root: Path,
-        photos: list[tuple[str, Path]],
-        skipped: list[tuple[str, str]],
-        is_aligned: Callable[[Image.Image], bool] | None = None,
-    ) -> None:
-        self.skipped = skipped
-        self._root = root
-        self._photos = photos
-        self._is_aligned = is_aligned
+    root: Path
+    photos: list[tuple[str, Path]]
+    skipped: list[tuple[str, str]]
+    is_aligned: Callable[[Image.Image], bool] | None = None
+    """May turn down single files."""
 
     def __len__(self) -> int:
-        return len(self._photos)
+        return len(self.photos)
 
     def name(self, index: int) -> str:
-        return self._photos[index][1].relative_to(self._root).as_posix()
+        return self.photos[index][1].relative_to(self.root).as_posix()
 
     def crop(self, index: int, size: int) -> tuple[str, Pixels]:
-        person, path = self._photos[index]
+        person, path = self.photos[index]
         crop = decode_crop(path)
-        if self._is_aligned and not self._is_aligned(crop):
+        if self.is_aligned and not self.is_aligned(crop):
             raise InvalidImage("The photo lies among aligned crops, but is none. Align it with `virtface prepare`.")
         return person, scaled(crop, size)

@@ -26,29 +26,22 @@ _SCHEMA = f"""
 class Ledger:
     """A photo is known by its path under the source. Names are stored as bytes, since not all are valid text."""
 
-    def __init__(self, target: Path, source: Path) -> None:
-        self._db = sqlite3.connect(target / LEDGER)
-        try:
-            version = self._db.execute("PRAGMA user_version").fetchone()[0]
-            if version > _FORMAT_VERSION:
-                raise InvalidRequest(f"A newer virtface prepared {target}. Upgrade, or choose another folder.")
-            if not version:
-                self._db.executescript(_SCHEMA)
-            earlier = self._db.execute("SELECT path FROM source").fetchone()
-            if earlier is None:
-                self._db.execute("INSERT INTO source VALUES (?)", [os.fsencode(source)])
-                self.save()
-            elif earlier[0] != os.fsencode(source):
-                raise InvalidRequest(f"{target} holds the crops of {os.fsdecode(earlier[0])}. Choose another folder.")
-        except BaseException:
-            self.close()
-            raise
+    def __init__(self, database: sqlite3.Connection, target: Path, source: Path) -> None:
+        self._db = database
+        version = self._db.execute("PRAGMA user_version").fetchone()[0]
+        if version > _FORMAT_VERSION:
+            raise InvalidRequest(f"A newer virtface prepared {target}. Upgrade, or choose another folder.")
+        if not version:
+            self._db.executescript(_SCHEMA)
+        earlier = self._db.execute("SELECT path FROM source").fetchone()
+        if earlier is None:
+            self._db.execute("INSERT INTO source VALUES (?)", [os.fsencode(source)])
+            self.save()
+        elif earlier[0] != os.fsencode(source):
+            raise InvalidRequest(f"{target} holds the crops of {os.fsdecode(earlier[0])}. Choose another folder.")
 
     def save(self) -> None:
         self._db.commit()
-
-    def close(self) -> None:
-        self._db.close()
 
     def entries(self) -> dict[str, tuple[str, bool]]:
         """For each photo: the stamp that it had, and whether it gave a crop."""

@@ -3,8 +3,8 @@
 import hashlib
 import io
 import os
+import sqlite3
 import time
-from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
@@ -83,14 +83,15 @@ def prepare(
     people = {path.relative_to(source).as_posix(): person for person, path in photos}
     with writing_to(target):
         target.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with FileLock(target / ".prepare.lock"), closing(Ledger(target, source)) as ledger:
+        with FileLock(target / ".prepare.lock"), closing(sqlite3.connect(target / LEDGER)) as database:
+            ledger = Ledger(database, target, source)
             new = _update(source, target, people, engine, ledger, progress)
             skipped = loose + ledger.skipped()
             counts = [len(names) for _, names, _ in ledger.people()]
             suspects = likely_mislabelled(ledger.people(), engine.pack)
-            _write_table(target / "skipped.csv", ("photo", "reason"), skipped)
+            _write_whole(target / "skipped.csv", csv_bytes(("photo", "reason"), skipped))
             columns = ("photo", "person", "similarity", "looks_like")
-            _write_table(target / "mislabelled.csv", columns, map(astuple, suspects or []))
+            _write_whole(target / "mislabelled.csv", csv_bytes(columns, map(astuple, suspects or [])))
     if not counts:
         photo, reason = skipped[-1]
         raise InvalidRequest(f"None of the {len(skipped):,} files in {source} gave a face. Take {photo}: {reason}")
@@ -158,7 +159,3 @@ def _write_whole(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     unfinished.write_bytes(content)
     unfinished.replace(path)
-
-
-def _write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    _write_whole(path, csv_bytes(columns, rows))

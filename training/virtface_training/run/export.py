@@ -23,18 +23,19 @@ from virtface_models.packs.curves import Calibration
 from virtface_models.packs.manifest import Manifest
 from virtface_models.packs.pack import Pack, Preprocessing, require_empty, write_pack
 from virtface_models.pipeline.embed import Embedder
+from virtface_training.backbones import build_backbone
 from virtface_training.backbones.mirrored import Mirrored
 from virtface_training.data.augment import as_images
+from virtface_training.data.crops import scaled
 from virtface_training.run.checkpoint import Checkpoint, read_checkpoint
 from virtface_training.run.folder import HELD_OUT
-from virtface_training.run.starting_model import rebuild_backbone
 from virtface_training.run.validation import held_out_embeddings
 from virtface_training.run.verdict import may_inherit, verdict
 
 INHERITED = "the curves of"
 """How the `source` of an inherited calibration begins."""
 _OWN = "people held out of its training data"
-_LEAST_COSINE = 0.9999
+LEAST_COSINE = 0.9999
 
 
 def export_onnx(backbone: nn.Module, size: int) -> bytes:
@@ -68,7 +69,7 @@ def export_pack(source: Path, folder: Path, measured: dict[str, Tensor] | None =
     require_empty(folder)
     checkpoint = read_checkpoint(source)
     spec, size = checkpoint.recipe.pack, checkpoint.recipe.backbone.size
-    backbone = rebuild_backbone(checkpoint.recipe.backbone, checkpoint.graph)
+    backbone = build_backbone(checkpoint.recipe.backbone, checkpoint.graph)
     backbone.load_state_dict(checkpoint.model)
     network = (Mirrored(backbone) if spec.mirror else backbone).eval()
 
@@ -81,11 +82,10 @@ def export_pack(source: Path, folder: Path, measured: dict[str, Tensor] | None =
             **spec.model_dump(exclude={"mirror", "licence"}),
         )
         held_out = _held_out(source, checkpoint.data)
+        _require_agreement(draft, network, held_out[0] if held_out else None)
         if held_out is None:
-            _require_agreement(draft, network, np.random.default_rng(0).integers(0, 256, (8, size, size, 3), np.uint8))
             return draft.copy_to(folder)
         crops, labels = held_out
-        _require_agreement(draft, network, crops[:: len(crops) // 32 + 1])
         embedder = Embedder(draft, device="cpu", threads=available_cpus())
         embeddings = _embed_crops(embedder, crops)
         accuracy = {"held_out_accepted_at_fmr_1e-3": round(accepted_at(embeddings, labels, [1e-3])[1e-3], 4)}
@@ -134,11 +134,19 @@ def _held_out(source: Path, fingerprint: str) -> tuple[Pixels, np.ndarray] | Non
 
 
 @torch.no_grad()
-def _require_agreement(pack: Pack, network: nn.Module, crops: Pixels) -> None:
-    expected = functional.normalize(network(as_images(torch.from_numpy(crops)))).numpy()
-    least = float((expected * served_embeddings(pack, crops, exact=True)).sum(1).min())
-    if not least >= _LEAST_COSINE:
+def agreement(pack: Pack, network: nn.Module, crops: Pixels | None = None) -> float:
+    """The least cosine between the pack's embeddings and PyTorch's, on some of `crops` or else on smooth noise."""
+    if crops is None:
+        noise = np.random.default_rng(0).integers(0, 256, (8, 8, 8, 3), np.uint8)
+        crops = np.stack([scaled(Image.fromarray(tile), pack.manifest.input.size) for tile in noise])
+    crops = crops[:: len(crops) // 32 + 1]
+    expected = functional.normalize(network.eval()(as_images(torch.from_numpy(crops)))).numpy()
+    return float((expected * served_embeddings(pack, crops, exact=True)).sum(1).min())
+
+
+def _require_agreement(pack: Pack, network: nn.Module, crops: Pixels | None) -> None:
+    if not (least := agreement(pack, network, crops)) >= LEAST_COSINE:
         raise InvalidPack(
-            f"The exported model differs from PyTorch's (cosine {least:.5f}, under {_LEAST_COSINE}), so no pack was "
+            f"The exported model differs from PyTorch's (cosine {least:.5f}, under {LEAST_COSINE}), so no pack was "
             "written. The checkpoint is whole. If the recipe sets pack.half, resume with --set pack.half=false."
         )

@@ -5,23 +5,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 
 from virtface_models.errors import InvalidRequest, NotFound
 from virtface_models.packs.catalog import DEFAULT, NAMED, load_pack
 from virtface_models.packs.pack import MANIFEST, Pack
-from virtface_models.pipeline.embed import Embedder
 from virtface_training.backbones import build_backbone
-from virtface_training.backbones.converted import ConvertedNet, with_backbone_input
+from virtface_training.backbones.converted import with_backbone_input
 from virtface_training.backbones.iresnet import DEPTHS
 from virtface_training.backbones.mirrored import Mirrored, is_mirrored
 from virtface_training.backbones.unfold import unfold
-from virtface_training.data.augment import as_images
 from virtface_training.recipes.settings import BackboneSpec, Recipe
 from virtface_training.run.checkpoint import Checkpoint, read_checkpoint
+from virtface_training.run.export import LEAST_COSINE, agreement
 
 _CHOICES = f"Give {DEFAULT}, another pack's name or folder, a run or its checkpoint, or an arcface_torch state dict."
 
@@ -36,7 +33,6 @@ class StartingModel:
     licence: str
     mirror: bool = False
     known_people: Tensor | None = None
-    trained: bool = True
     manifest: str | None = None
 
 
@@ -46,7 +42,7 @@ def starting_model(recipe: Recipe, init: str | None, saved: Checkpoint | None) -
     if saved is not None:
         spec = saved.recipe.backbone
         start = StartingModel(
-            rebuild_backbone(spec, saved.graph),
+            build_backbone(spec, saved.graph),
             spec,
             saved.graph,
             saved.inherited_licence,
@@ -60,7 +56,7 @@ def starting_model(recipe: Recipe, init: str | None, saved: Checkpoint | None) -
     elif recipe.finetune.anchor or recipe.head.start == "means" or recipe.backbone.unfold:
         raise InvalidRequest("This recipe fine-tunes a model. Name the one to start from, as in --init sface.")
     else:
-        start = StartingModel(build_backbone(recipe.backbone), recipe.backbone, None, "", trained=False)
+        start = StartingModel(build_backbone(recipe.backbone), recipe.backbone, None, "")
     if init is not None:
         mirror = recipe.pack.mirror if "mirror" in recipe.pack.model_fields_set else start.mirror
         mirror = mirror and not (start.graph and is_mirrored(start.graph))
@@ -94,24 +90,18 @@ def load_starting_model(init: str, spec: BackboneSpec) -> StartingModel:
         return _from_state_dict(path, saved, spec)
     checkpoint = read_checkpoint(path)
     spec = checkpoint.recipe.backbone.model_copy(update={"dropout": spec.dropout, "unfold": False})
-    backbone = rebuild_backbone(spec, checkpoint.graph)
+    backbone = build_backbone(spec, checkpoint.graph)
     backbone.load_state_dict(checkpoint.model)
     return StartingModel(
         backbone, spec, checkpoint.graph, checkpoint.licence, checkpoint.recipe.pack.mirror, checkpoint.known_people
     )
 
 
-def rebuild_backbone(spec: BackboneSpec, graph: bytes | None) -> nn.Module:
-    """The module of a `StartingModel` again, ready for `load_state_dict`."""
-    return build_backbone(spec) if graph is None else ConvertedNet(graph, spec.size, spec.dropout)
-
-
 def _from_pack(pack: Pack, dropout: float) -> StartingModel:
-    size = pack.manifest.input.size
+    spec = BackboneSpec(name="onnx", size=pack.manifest.input.size, dimension=pack.dimension, dropout=dropout)
     graph = with_backbone_input(pack.graph(), pack.manifest.input)
-    backbone = ConvertedNet(graph, size, dropout)
+    backbone = build_backbone(spec, graph)
     _require_same_embeddings(backbone, pack, "Start from its PyTorch weights or from another model.")
-    spec = BackboneSpec(name="onnx", size=size, dimension=pack.dimension, dropout=dropout)
     return StartingModel(backbone, spec, graph, pack.manifest.licence, manifest=pack.manifest.model_dump_json())
 
 
@@ -127,14 +117,7 @@ def _unfolded(pack: Pack, spec: BackboneSpec) -> StartingModel:
 
 def _require_same_embeddings(backbone: nn.Module, pack: Pack, cure: str) -> None:
     """A conversion that is subtly wrong would train without complaint, from a worse start."""
-    size = pack.manifest.input.size
-    noise = np.random.default_rng(0).integers(0, 256, (3, 8, 8, 3), np.uint8)
-    crops = [Image.fromarray(tile).resize((size, size), Image.Resampling.BILINEAR) for tile in noise]
-    served = torch.from_numpy(Embedder(pack, device="cpu", threads=1, exact=True)(crops))
-    with torch.no_grad():
-        converted = backbone.eval()(as_images(torch.from_numpy(np.array(crops))))
-    backbone.train()
-    if not (cosine := torch.cosine_similarity(served, converted).min().item()) > 0.9999:
+    if not (cosine := agreement(pack, backbone)) >= LEAST_COSINE:
         raise InvalidRequest(
             f"{pack.name} gives other embeddings in PyTorch than when served (cosine {cosine:.4f}), "
             f"so it cannot be fine-tuned. {cure}"

@@ -16,8 +16,9 @@ from virtface_models.cpus import available_cpus
 from virtface_models.errors import InvalidRequest
 from virtface_models.terminal import note, progress
 from virtface_training.backbones.unfold import remeasure_statistics
-from virtface_training.data import FaceSet, open_faces
 from virtface_training.data.augment import as_images
+from virtface_training.data.face_set import FaceSet
+from virtface_training.data.sources import open_faces
 from virtface_training.data.split import Split
 from virtface_training.recipes.settings import Recipe
 from virtface_training.run.checkpoint import Checkpoint, read_checkpoint
@@ -61,7 +62,7 @@ class Trainer:
         init: str | None,
         saved: Checkpoint | None,
     ) -> None:
-        self.folder, self.world, self.resumed = folder, world, saved is not None
+        self.folder, self.world, self.resumed, self.fine_tunes = folder, world, saved is not None, init is not None
         self.recipe, self.start = starting_model(recipe, init, saved)
         self.split = self._read_faces(data)
         if saved is not None and saved.data != self.split.fingerprint:
@@ -119,7 +120,7 @@ class Trainer:
 
     def _begin(self) -> None:
         """Measures the starting model, and saves step 0."""
-        if self.start.trained:
+        if self.fine_tunes:
             self.before = self.world.on_leader(lambda: self.validation.embeddings(mirror=self.start.mirror))
         if self.recipe.head.start == "means":
             self.learner.classifier.load_state_dict({"vectors": class_means(self.learner, self.split)})

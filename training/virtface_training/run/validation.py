@@ -10,7 +10,8 @@ from torch.nn import functional
 
 from virtface_models.evaluation.metrics import accepted_at, pair_accuracy
 from virtface_models.faces import Floats, Pixels
-from virtface_training.data import augment, read_pair_set
+from virtface_training.data import augment
+from virtface_training.data.pair_sets import read_pair_set
 from virtface_training.data.split import Split
 from virtface_training.recipes.settings import CameraSpec
 from virtface_training.step.learner import Learner

@@ -177,7 +177,8 @@ class Learner:
 
     def whole(self, rows: Tensor) -> Tensor:
         """A row for every class, from each process's own. All processes must call it; the leader gets the answer."""
-        return self.world.joined_rows(rows) if self.classifier.sharded else rows.detach().cpu()
+        rows = rows.detach().cpu()
+        return self.world.joined_rows(rows) if self.classifier.sharded else rows
 
     def state(self) -> dict[str, Any]:
         """Everything but the backbone's weights, in a form that any number of processes can load."""

@@ -28,10 +28,9 @@ class World:
     def leads(self) -> bool:
         return self.rank == 0
 
-    def part(self, count: int, rank: int | None = None) -> slice:
-        """One process's share of `count` things."""
-        rank = self.rank if rank is None else rank
-        return slice(count * rank // self.size, count * (rank + 1) // self.size)
+    def part(self, count: int) -> slice:
+        """This process's share of `count` things."""
+        return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
     def any_of(self, *flags: bool) -> list[bool]:
         """For each flag, whether any process raised it."""
@@ -63,10 +62,7 @@ class World:
         return result
 
     def joined_rows(self, rows: Tensor) -> Tensor:
-        """On the leader, all processes' rows in order, on the CPU. Elsewhere, the process's own."""
-        rows = rows.detach().cpu()
-        if self.size == 1:
-            return rows
+        """On the leader, all processes' rows in order. Elsewhere, the process's own."""
         parts: list[Any] | None = [None] * self.size if self.leads else None
         dist.gather_object(rows, parts, group=self.control)
         return torch.cat(parts) if parts else rows
