@@ -9,7 +9,9 @@ OUT ?= runs/$(notdir $(basename $(RECIPE)))
 serve: .venv/.serve
 	$(BIN)/virtface serve $(ARGS)
 
+# The tests start many processes. Where Python may not write bytecode, each would compile the source again.
 test: .venv/.all
+	$(BIN)/python -m compileall -q models service training
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder \
 		$(if $(VIRTFACE_TEST_EVERYTHING),,-m "not slow") $(ARGS)
 

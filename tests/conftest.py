@@ -1,8 +1,7 @@
 """Real faces and real packs for every test. No test reaches the model hub or the user's own folders."""
 
+import gc
 import os
-import shutil
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -22,6 +21,11 @@ def pytest_collection_modifyitems(items):
     ranks = {name: rank for rank, name in enumerate(SLOWEST_FIRST)}
     depth = len(Path(__file__).parent.parts)
     items.sort(key=lambda item: ranks.get(item.path.parts[depth], len(ranks)))
+
+
+def pytest_collection_finish():
+    """Otherwise every full collection walks all of PyTorch's objects."""
+    gc.freeze()
 
 
 def require(present, reason):
@@ -69,14 +73,3 @@ def weights_dir():
 def with_sface(weights_dir, monkeypatch):
     """Makes `sface` and the YuNet file available to this test and its subprocesses."""
     monkeypatch.setenv("VIRTFACE_WEIGHTS_DIR", str(weights_dir))
-
-
-@pytest.fixture(scope="session")
-def lfw(tmp_path_factory):
-    """A folder with `lfw/<Name>/<photo>` and `pairs.txt`."""
-    require((SHARED / "data/lfw.tar.gz").is_file(), "needs LFW in ../shared/data")
-    folder = tmp_path_factory.mktemp("lfw")
-    with tarfile.open(SHARED / "data/lfw.tar.gz") as archive:
-        archive.extractall(folder, filter="data")
-    shutil.copy(SHARED / "data/lfw-pairs.txt", folder / "pairs.txt")
-    return folder

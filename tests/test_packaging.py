@@ -125,24 +125,28 @@ def test_every_import_is_a_declared_dependency(wheel, project, providers, packag
     assert [m for m in sorted(foreign) if not declared & set(map(canonicalize_name, providers.get(m, [m])))] == []
 
 
+@pytest.mark.slow
 def test_the_other_tests_here_see_the_wheel_and_no_torch(wheel, python):
     result = python("-c", "import virtface_service; print(virtface_service.__file__); import torch")
     assert Path(result.stdout.strip()).is_relative_to(wheel)
     assert "No module named 'torch'" in result.stderr
 
 
+@pytest.mark.slow
 def test_verify_runs_from_the_wheel(virtface, samples):
     result = virtface("verify", samples / "s1/1.png", samples / "s1/3.png", "--json")
     assert result.returncode == 0, result.stderr
     assert json.loads(result.stdout)["match"]
 
 
+@pytest.mark.slow
 def test_quantising_without_its_extra_names_the_extra(virtface, samples):
     result = virtface("models", "quantize", "virtface-s1", "--images", samples, "--out", "int8")
     assert result.returncode == 2
     assert "[quantize]" in result.stderr
 
 
+@pytest.mark.slow
 def test_training_without_its_extra_names_the_extra(virtface, samples):
     result = virtface("train", "smoke", "--data", samples, "--out", "run")
     assert result.returncode == 2
@@ -150,6 +154,7 @@ def test_training_without_its_extra_names_the_extra(virtface, samples):
     assert "Traceback" not in result.stderr
 
 
+@pytest.mark.slow
 def test_the_service_runs_from_the_wheel(environment, samples, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with (

@@ -4,11 +4,13 @@ import shutil
 
 import numpy as np
 import onnxruntime
+import pytest
 import torch
 
 from tests.released.offer import MODEL, broken_promises, command_answer, few_people, virtface
 
 
+@pytest.mark.slow
 def test_a_checkpoint_resumes_to_the_weights_that_the_release_reached(release, recorded, samples, tmp_path):
     shutil.unpack_archive(release / "mid-run.zip", tmp_path)
     run = tmp_path / "run"

@@ -19,6 +19,8 @@ from tests.service.console.steps import (
     visit,
 )
 
+pytestmark = pytest.mark.slow
+
 
 def track_of(page):
     return page.locator("video").evaluate_handle("(video) => video.srcObject.getTracks()[0]")

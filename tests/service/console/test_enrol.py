@@ -22,6 +22,8 @@ from tests.service.console.steps import (
     visit,
 )
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def panel(page, server, staff):

@@ -7,6 +7,8 @@ from tests.service.console.firefox import ENTER, firefox_tab
 from tests.service.console.pictures import fill
 from tests.service.console.steps import faces_by_person
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def tab(tmp_path_factory):

@@ -4,6 +4,7 @@ import json
 from datetime import UTC, datetime
 
 import httpx
+import pytest
 from playwright.sync_api import expect
 
 from tests.service.console.pictures import darkened
@@ -20,6 +21,8 @@ from tests.service.console.steps import (
     region,
     speaks_plainly,
 )
+
+pytestmark = pytest.mark.slow
 
 
 def type_fields(page, first, second):

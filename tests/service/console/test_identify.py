@@ -1,10 +1,13 @@
 import itertools
 
+import pytest
 from PIL import Image, ImageFilter
 from playwright.sync_api import expect
 
 from tests.service.console.pictures import STRANGER, crowd
 from tests.service.console.steps import LAPTOP, PHONE, add_photo, button, faces_by_person, heading, visit
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_gallery_is_in_the_address_and_no_other_takes_its_place(page, server, client, staff):

@@ -26,6 +26,8 @@ from tests.service.live import live_server
 from virtface_service import Client
 from virtface_service.deployment import Deployment
 
+pytestmark = pytest.mark.slow
+
 KEY = "a-long-enough-key-for-the-console"
 
 

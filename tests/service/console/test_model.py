@@ -1,6 +1,7 @@
 import json
 from urllib.parse import urlsplit
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.commands import unknown_words
@@ -8,6 +9,8 @@ from tests.service.console.steps import add_photo, heading, visit
 from tests.service.live import live_server
 from virtface_models.packs.catalog import BUNDLED, load_pack
 from virtface_service import Client
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_fallback_is_announced_with_its_terms_and_real_ways_out(page, server, client):

@@ -15,6 +15,8 @@ from tests.service.console.steps import add_photo, button, curl_line, drop, head
 from tests.service.live import wait_until
 from virtface_models.packs.curves import Calibration
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def verify(page, server):
