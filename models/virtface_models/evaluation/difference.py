@@ -62,7 +62,7 @@ def accepted_difference(
         _accepted(embeddings, labels, against, fmr, draws)
         for embeddings, against in zip((first, second), references or (None, None), strict=True)
     )
-    return Difference.of(photos @ (photos - 1) / 2, a, b, people=int((photos > 1).sum()))
+    return Difference.of(int(photos @ (photos - 1)) / 2, a, b, people=int((photos > 1).sum()))
 
 
 def _accepted(embeddings: Floats, labels: Labels, references: Floats | None, fmr: float, draws: Floats) -> Doubles:

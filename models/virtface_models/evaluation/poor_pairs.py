@@ -1,9 +1,8 @@
 """Measures a pack's pair curves, by degrading one photo of each person in many ways."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -58,11 +57,6 @@ _TRIALS: tuple[tuple[Defect, degrade.Degradation, tuple[float, ...]], ...] = (
 )
 
 
-class _Point(NamedTuple):
-    level: float
-    shift: float
-
-
 def measure_pair_curves(
     crops: Sequence[Pixels] | Pixels, labels: ArrayLike, embed: Callable[[Pixels], Floats]
 ) -> PairCurves | None:
@@ -76,20 +70,16 @@ def measure_pair_curves(
     given = np.stack([np.asarray(face) for face in faces])
     usual_tail, usual = _tail(embed(given)), [measure_defects(crop) for crop in given]
     points = defaultdict(list)
-    for defect, degraded in _degraded(faces, random):
-        level = float(np.median([getattr(measure_defects(crop), defect) for crop in degraded]))
-        points[defect].append(_Point(level, _MARGIN * (_tail(embed(degraded)) - usual_tail)))
+    for defect, degradation, strengths in _TRIALS:
+        for strength in strengths:
+            degraded = np.stack([np.asarray(degradation(face, strength, random)) for face in faces])
+            level = float(np.median([getattr(measure_defects(crop), defect) for crop in degraded]))
+            points[defect].append((level, _MARGIN * (_tail(embed(degraded)) - usual_tail)))
     curves = {
         defect: _envelope(found, float(np.median([getattr(each, defect) for each in usual])))
         for defect, found in points.items()
     }
     return PairCurves(people=len(faces), curves=curves)
-
-
-def _degraded(faces: Sequence[Image.Image], random: np.random.Generator) -> Iterator[tuple[Defect, Pixels]]:
-    for defect, degradation, strengths in _TRIALS:
-        for strength in strengths:
-            yield defect, np.stack([np.asarray(degradation(face, strength, random)) for face in faces])
 
 
 def _tail(embeddings: Floats) -> float:
@@ -98,7 +88,7 @@ def _tail(embeddings: Floats) -> float:
     return float(scores.mean() + _TAIL * scores.std())
 
 
-def _envelope(points: list[_Point], usual: float) -> ShiftCurve:
+def _envelope(points: list[tuple[float, float]], usual: float) -> ShiftCurve:
     """The worst shift seen up to each level. The calibration already covers the photos' `usual` level."""
     curve = {round(min(max(usual, _HARMLESS), 0.99), 3): 0.0}
     for level, shift in sorted(points):

@@ -13,6 +13,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, Valu
 from virtface_models.errors import InvalidPack
 
 _Part = TypeVar("_Part", bound=Message)
+_FOLDED = ("Constant", "Cast", "Reshape", "DequantizeLinear")
 
 
 def parse(data: bytes) -> ModelProto:
@@ -123,10 +124,7 @@ def _fold_weights(graph: GraphProto) -> None:
     done = []
     for index, node in enumerate(graph.node):
         names = [name for name in node.input if name]
-        if node.op_type not in ("Constant", "Cast", "Reshape", "DequantizeLinear") or node.domain not in (
-            "",
-            "ai.onnx",
-        ):
+        if node.op_type not in _FOLDED or node.domain not in ("", "ai.onnx"):
             continue
         if all(name in stored or name in folded for name in names):
             result = _evaluate(node, [folded[n] if n in folded else numpy_helper.to_array(stored[n]) for n in names])

@@ -29,18 +29,6 @@ class Axis:
     high: float | None = None
 
 
-def line_chart(
-    title: str,
-    lines: Mapping[str, tuple[ArrayLike, ArrayLike]],
-    *,
-    x: Axis,
-    y: Axis,
-    marks: Mapping[str, float] | None = None,
-) -> Markup:
-    """`lines` maps a name to its x and y values. `marks` are named vertical lines."""
-    return _chart(title, lines, x, y, marks or {}, filled=False)
-
-
 def histogram(
     title: str,
     groups: Mapping[str, ArrayLike],
@@ -60,18 +48,19 @@ def histogram(
         counts, _ = np.histogram(group, edges, weights=np.asarray(weights[name]) if weights else None)
         shares = counts / max(counts.sum(), 1)
         lines[name] = (edges.repeat(2), np.concatenate([[0], shares.repeat(2), [0]]))
-    return _chart(title, lines, x, Axis("Share of the group", percent=True, low=0), marks or {}, filled=True)
+    return line_chart(title, lines, x=x, y=Axis("Share of the group", percent=True, low=0), marks=marks, filled=True)
 
 
-def _chart(
+def line_chart(
     title: str,
     lines: Mapping[str, tuple[ArrayLike, ArrayLike]],
+    *,
     x: Axis,
     y: Axis,
-    marks: Mapping[str, float],
-    *,
-    filled: bool,
+    marks: Mapping[str, float] | None = None,
+    filled: bool = False,
 ) -> Markup:
+    """`lines` maps a name to its x and y values. `marks` are named vertical lines."""
     from matplotlib import style
     from matplotlib.figure import Figure
 
@@ -87,7 +76,7 @@ def _chart(
             drawn += axes.plot(xs, ys, marker="o" if np.size(xs) == 1 else "", linewidth=1 if filled else 1.6)
             if filled:
                 axes.fill(xs, ys, color=drawn[-1].get_color(), alpha=0.3, linewidth=0)
-        for name, value in marks.items():
+        for name, value in (marks or {}).items():
             axes.axvline(value, color=_GREY, linestyle="--", linewidth=1)
             axes.text(value, 0.98, f"{name} ", transform=axes.get_xaxis_transform(), rotation=90, ha="right", va="top")
         _scale(axes, "x", x)

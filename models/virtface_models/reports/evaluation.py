@@ -1,6 +1,7 @@
 """The HTML report of an evaluation, and the charts of scores that a training report shares with it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from markupsafe import Markup
 from virtface_models.evaluation.comparison import Comparison
 from virtface_models.evaluation.evaluate import Evaluation, pair_discount
 from virtface_models.evaluation.scores import Doubles, ScoreCounts, ScoredPair, hardest_pairs
+from virtface_models.labelled.embedded import LabelledFaces
 from virtface_models.reports.charts import Axis, histogram, line_chart
 from virtface_models.reports.findings import comparison_table, evaluation_tables, summary
 from virtface_models.reports.page import heading, paragraph, pictures, side_by_side, table, write_page
@@ -103,33 +105,20 @@ def _worst_errors(result: Evaluation) -> tuple[list[_Error], list[_Error]]:
         compared = [(rows[a], rows[b], same) for a, b, same in result.pairs.pairs if a in rows and b in rows]
         first, second, truth = np.array(compared, np.intp).reshape(-1, 3).T
         scores = result.pairs.scores[~np.isnan(result.pairs.scores)]
-        judged = discount(scores, first, second) if discount else scores
-        same, different = (
-            sorted(
-                (ScoredPair(judged[i], first[i], second[i]) for i in np.flatnonzero(truth == kind)), reverse=not kind
-            )
-            for kind in (1, 0)
-        )
-    misses, false_matches = (
-        _varied(
-            [(float(faces.embeddings[a] @ faces.embeddings[b]), faces.paths[a], faces.paths[b]) for _, a, b in kind]
-        )
-        for kind in (
-            [p for p in same if p.score < result.threshold],
-            [p for p in different if p.score >= result.threshold],
-        )
-    )
-    return misses, false_matches
+        pairs = list(map(ScoredPair, discount(scores, first, second) if discount else scores, first, second))
+        same, different = sorted(compress(pairs, truth)), sorted(compress(pairs, 1 - truth), reverse=True)
+    misses = _varied(faces, (pair for pair in same if pair.score < result.threshold))
+    return misses, _varied(faces, (pair for pair in different if pair.score >= result.threshold))
 
 
-def _varied(errors: list[_Error]) -> list[_Error]:
+def _varied(faces: LabelledFaces, errors: Iterable[ScoredPair]) -> list[_Error]:
     """Each photo once, or a single bad one would fill the page."""
-    shown: set[Path] = set()
+    shown: set[int] = set()
     kept = []
-    for score, a, b in errors:
+    for _, a, b in errors:
         if shown.isdisjoint((a, b)):
             shown.update((a, b))
-            kept.append((score, a, b))
+            kept.append((float(faces.embeddings[a] @ faces.embeddings[b]), faces.paths[a], faces.paths[b]))
     return kept[:_WORST]
 
 

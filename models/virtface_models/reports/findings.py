@@ -71,13 +71,12 @@ def say_calibration(result: CalibrationResult) -> None:
         say(warning)
 
 
-def _threshold_table(title: str, rates: Mapping[float, ErrorRates], calibration: Calibration) -> Table:
-    rows = [[rate_text(fmr), _threshold(found.threshold, calibration), *_errors(found)] for fmr, found in rates.items()]
+def _threshold_table(title: str, rates: Mapping[float, ErrorRates], curve: Calibration) -> Table:
+    rows = [
+        [rate_text(fmr), f"{at.threshold:.3f}{' (extrapolated)' * curve.is_extrapolated(at.threshold)}", *_errors(at)]
+        for fmr, at in rates.items()
+    ]
     return Table(title, ["Wanted fmr", "Threshold", *_ERRORS], rows)
-
-
-def _threshold(threshold: float, calibration: Calibration) -> str:
-    return f"{threshold:.3f}{' (extrapolated)' * calibration.is_extrapolated(threshold)}"
 
 
 def _errors(rates: ErrorRates) -> list[str]:
@@ -92,14 +91,9 @@ def _interval(rate: Rate, *, percent: bool) -> str:
 
 
 def _accepted(title: str, counts: ScoreCounts) -> Table:
-    rows = [
-        [
-            rate_text(fmr),
-            f"{counts.threshold_at(fmr):.3f}",
-            f"{share:.2%}",
-            f"{counts.false_matches(counts.threshold_at(fmr)):,}",
-        ]
-        for fmr, share in accepted_shares(counts).items()
-    ]
+    rows = []
+    for fmr, share in accepted_shares(counts).items():
+        at = counts.threshold_at(fmr)
+        rows.append([rate_text(fmr), f"{at:.3f}", f"{share:.2%}", f"{counts.false_matches(at):,}"])
     title = f"{title}: {counts.same_pairs:,} of one person, {counts.different_pairs:,} of different people"
     return Table(title, ["False-match rate", "Threshold", "Same person accepted", "False matches"], rows)

@@ -98,16 +98,10 @@ def _faces(
     while faces := face_rows.by_person(connection, gallery.id, after=last, limit=_AT_ONCE):
         numbers = [face.number for face in faces]
         crops = face_rows.crops_of(connection, gallery.id, numbers)
-        vectors = {
-            number: vector.tobytes()
-            for batch in face_rows.vectors_of(connection, gallery, numbers)
-            for number, vector in zip(batch.numbers.tolist(), batch.vectors, strict=True)
-        }
+        vectors = face_rows.vectors_by_model(connection, gallery.id, numbers)
         for number, face in zip(numbers, faces, strict=True):
-            saved = SavedFace(
-                **vars(face), embedding=vectors[number], crop=crops.get(number), dismissed=dismissed.get(number, [])
-            )
-            yield face.person_number, saved
+            held = {"embedding": vectors[number][gallery.model].tobytes(), "crop": crops.get(number)}
+            yield face.person_number, SavedFace(**vars(face), **held, dismissed=dismissed.get(number, []))
         last = faces[-1]
 
 

@@ -1,6 +1,7 @@
 """`virtface reembed`, `backup` and `restore`. Each may run beside a live server."""
 
 import signal
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -51,7 +52,7 @@ def reembed(
             gallery, force=force, dry_run=dry_run, progress=advance, on_warning=lambda text: note(f"warning: {text}")
         )
     if as_json:
-        say_json({"galleries": [move.to_json() for move in moves], "dry_run": dry_run})
+        say_json({"galleries": [asdict(move) for move in moves], "dry_run": dry_run})
     else:
         for move in moves:
             _show(move, force)

@@ -11,7 +11,7 @@ import typer
 from virtface_models.errors import InvalidRequest
 from virtface_models.pipeline.choose import FaceChoice
 from virtface_models.terminal import note, progress, say, say_json
-from virtface_service.cli.options import Aligned, DatabaseUrl, DataDir, Device, Fmr, Json, Model, Threshold
+from virtface_service.cli import options
 
 if TYPE_CHECKING:
     from virtface_models.engine import FaceEngine
@@ -40,20 +40,15 @@ def evaluate_command(
             envvar="VIRTFACE_MODEL", help="A pack's name or folder. Repeat it to compare packs with the first."
         ),
     ] = None,
-    fmr: Fmr = None,
-    threshold: Threshold = None,
+    fmr: options.Fmr = None,
+    threshold: options.Threshold = None,
     face: Face = "center",
-    aligned: Aligned = False,
+    aligned: options.Aligned = False,
     live: Annotated[Path | None, typer.Option(help="In place of --images: a camera's frames of live people.")] = None,
     attacks: Annotated[Path | None, typer.Option(help="With --live: its frames of prints and screens.")] = None,
-    liveness_threshold: Annotated[
-        float | None,
-        typer.Option(
-            envvar="VIRTFACE_LIVENESS_THRESHOLD", help="With --live: the score that a live face needs. Default: 0.5."
-        ),
-    ] = None,
-    device: Device = "cpu",
-    as_json: Json = False,
+    liveness_threshold: options.LivenessThreshold = options.LIVENESS_THRESHOLD,
+    device: options.Device = "cpu",
+    as_json: options.Json = False,
 ) -> None:
     """Measure packs' accuracy and error rates on labelled photos, or the liveness check's on a camera's frames.
 
@@ -62,6 +57,7 @@ def evaluate_command(
     from virtface_models.engine import FaceEngine
     from virtface_models.evaluation.comparison import compare_packs
     from virtface_models.evaluation.evaluate import evaluate
+    from virtface_models.evaluation.liveness import measure_liveness
     from virtface_models.labelled.groups import read_groups
     from virtface_models.labelled.pairs import read_pairs
     from virtface_models.pipeline.decide import decide
@@ -75,7 +71,14 @@ def evaluate_command(
             raise InvalidRequest(
                 "--live and --attacks take --liveness-threshold. Measure matching in a run of its own."
             )
-        _evaluate_liveness(live, attacks, liveness_threshold, model[0] if model else None, device, as_json)
+        engine = FaceEngine(model[0] if model else None, device=device, liveness_threshold=liveness_threshold)
+        with progress("Checking") as advance:
+            rates = measure_liveness(engine, live, attacks, progress=advance)
+        if as_json:
+            say_json(rates.to_json())
+        else:
+            for line in rates.lines():
+                say(line)
         return
     if live or attacks or not images:
         raise InvalidRequest("Give --images to measure matching, or both --live and --attacks to measure liveness.")
@@ -111,23 +114,6 @@ def evaluate_command(
         note(f"Wrote {report}. It shows faces, so keep it as private as the photos.")
 
 
-def _evaluate_liveness(
-    live: Path, attacks: Path, threshold: float | None, model: str | None, device: str, as_json: bool
-) -> None:
-    from virtface_models.engine import FaceEngine
-    from virtface_models.evaluation.liveness import measure_liveness
-    from virtface_models.pipeline.liveness import DEFAULT_THRESHOLD
-
-    engine = FaceEngine(model, device=device, liveness_threshold=DEFAULT_THRESHOLD if threshold is None else threshold)
-    with progress("Checking") as advance:
-        rates = measure_liveness(engine, live, attacks, progress=advance)
-    if as_json:
-        say_json(rates.to_json())
-    else:
-        for line in rates.lines():
-            say(line)
-
-
 @commands.command("calibrate")
 def calibrate_command(
     images: Annotated[
@@ -138,14 +124,14 @@ def calibrate_command(
     ] = None,
     out: Annotated[Path | None, typer.Option(help="The new pack's folder. Default: <name>-calibrated.")] = None,
     source: Annotated[str | None, typer.Option(help="What these photos are, in words, for the pack to state.")] = None,
-    model: Model = None,
-    fmr: Fmr = None,
+    model: options.Model = None,
+    fmr: options.Fmr = None,
     face: Face = "center",
-    aligned: Aligned = False,
-    device: Device = "cpu",
-    data_dir: DataDir = None,
-    database_url: DatabaseUrl = None,
-    as_json: Json = False,
+    aligned: options.Aligned = False,
+    device: options.Device = "cpu",
+    data_dir: options.DataDir = None,
+    database_url: options.DatabaseUrl = None,
+    as_json: options.Json = False,
 ) -> None:
     """Measure a pack's thresholds on your own photos or on a gallery, and write a new pack with the same id.
 

@@ -3,16 +3,19 @@
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Connection, Engine, Table, exc, make_url
+from sqlalchemy import Connection, Table, exc, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 
 from virtface_models.errors import InvalidRequest, Unavailable
 from virtface_service.store.migrate import is_current, is_empty, migrate
 from virtface_service.store.sqlite import DISK_FULL, Sqlite
+
+if TYPE_CHECKING:  # Its driver may not be installed.
+    from virtface_service.store.postgres import Postgres
 
 _log = logging.getLogger("virtface.store")
 _OUR_OWN_FAULTS = (exc.IntegrityError, exc.DataError)
@@ -22,24 +25,6 @@ _PLAIN_CAUSES = {
     "25006": "The database is read-only, as a standby is, so nothing was written. Connect to the primary.",
 }
 _LOCKED = ("SQLITE_BUSY", "55P03")
-
-
-class Backend(Protocol):
-    engine: Engine
-
-    def prepare(self) -> None:
-        """Called once the schema is known not to be newer than ours."""
-
-    def check(self, connection: Connection) -> None:
-        """Raises `Unavailable` if this database should not be served from."""
-
-    def reading(self) -> AbstractContextManager[Connection]: ...
-
-    def writing(self) -> AbstractContextManager[Connection]: ...
-
-    def flush_erasures(self) -> None: ...
-
-    def close(self) -> None: ...
 
 
 class Database:
@@ -56,7 +41,7 @@ class Database:
                         "`virtface galleries list` does, after which the earlier release can no longer open it."
                     )
             with self._translated():
-                self._backend.prepare()
+                self._backend.prepare()  # Only now that the schema is known not to be newer than ours.
                 while not current:
                     current = self._upgrade()
         except BaseException:
@@ -135,7 +120,7 @@ def _code(error: exc.DBAPIError) -> str:
     return str(getattr(error.orig, "sqlite_errorname", None) or getattr(error.orig, "sqlstate", ""))
 
 
-def _backend_for(text: str | None, default_file: Path, timeout: float) -> Backend:
+def _backend_for(text: str | None, default_file: Path, timeout: float) -> "Sqlite | Postgres":
     if not text:
         return Sqlite(default_file)
     with suppress(exc.ArgumentError, ValueError):
@@ -150,7 +135,7 @@ def _backend_for(text: str | None, default_file: Path, timeout: float) -> Backen
     )
 
 
-def _postgres(text: str, timeout: float) -> Backend:
+def _postgres(text: str, timeout: float) -> "Postgres":
     try:
         from virtface_service.store.postgres import Postgres, with_several_hosts
     except ImportError:

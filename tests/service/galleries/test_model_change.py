@@ -5,6 +5,7 @@ import json
 import shutil
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from unittest.mock import ANY
 
 import numpy as np
@@ -279,7 +280,7 @@ def test_a_dry_run_measures_both_packs_at_their_own_thresholds_and_writes_nothin
     assert (misses.before, misses.after, false_matches.after > 0.1) == (0, float(by > 0), by < 0)
     assert (move.comparison.worse, len(warnings), move.warnings) == (worse, int(bool(worse)), tuple(warnings))
     assert (move.switched, everything(server)) == (False, before)
-    assert json.loads(json.dumps(move.to_json()))["comparison"]["worse"] is worse
+    assert json.loads(json.dumps(asdict(move)))["comparison"]["worse"] is worse
 
 
 def test_the_warning_comes_before_the_move_and_the_way_back_is_better(deploy, old_pack, tmp_path, as_good_photos):

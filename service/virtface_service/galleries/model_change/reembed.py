@@ -5,8 +5,7 @@ transaction then checks that every face has one and switches the gallery. Only t
 """
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sqlalchemy import Connection
@@ -51,9 +50,6 @@ class Move:
     stuck: tuple[StuckFace, ...]
     comparison: Switch | None = None
     warnings: tuple[str, ...] = ()
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
 
 
 def reembed(
