@@ -189,6 +189,7 @@ PIECES = [*PEOPLE, A1, A2, J1, *'01,;\t \n\r"#/\\.\0', "same", "group", "../", "
 
 @settings(max_examples=int(os.environ.get("VIRTFACE_TEST_FUZZ", "300")))
 @given(st.binary() | st.lists(st.sampled_from([*PIECES, CSV]) | st.text(max_size=3), max_size=30).map("".join))
+@pytest.mark.slow
 def test_any_bytes_give_a_result_or_a_named_error(root, content):
     path = saved(root, content)
     for read in (lambda: read_pairs(path, root).pairs, lambda: read_groups(path, PEOPLE)):

@@ -28,6 +28,8 @@ finally:
     assert not any(module for name, module in sys.modules.items() if name.startswith("openvino_telemetry"))
 """
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def people(samples, tmp_path_factory):

@@ -150,6 +150,7 @@ def enrol_many(server, person, count):
         server.galleries.enroll("staff", person, [picture(100 + n)], **AS_IT_IS)
 
 
+@pytest.mark.slow
 def test_an_interrupted_move_changes_no_answer_and_goes_on_where_it_was(server, command, old_pack, new_pack):
     enrol_many(server, "many", 53)  # Two of them fall into a second batch.
 
