@@ -115,8 +115,9 @@ def memory_rows(model: str, files: Sequence[bytes], faces: int) -> Iterator[Row]
             for workers in (1, 2, 3):
                 with live_server(folder, "--model", model, "--workers", workers, "--threads", workers) as server:
                     requests = [upload("/v1/galleries/crowd/identify", file) for file in files[: 8 * workers]]
-                    send_all(server.url, requests, clients=2 * workers)
-                    held.append(sum(each.memory_full_info().pss for each in server.processes()) / 1e6)
+                    send_all(server.url, requests, clients=_CLIENTS_A_CORE * workers)
+                    parent = server.processes()[0]
+                    held.append(sum(each.memory_full_info().pss for each in (parent, *parent.children())) / 1e6)
         yield Row(f"Memory with 1, 2 and 3 workers, {size:,} faces, {model}", ", ".join(f"{mb:.0f} MB" for mb in held))
 
 

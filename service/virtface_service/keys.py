@@ -46,9 +46,6 @@ class Key:
     def expired(self) -> bool:
         return self.expires_at is not None and self.expires_at <= now()
 
-    def allows(self, scope: Scope) -> bool:
-        return allows(self.scope, scope)
-
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.service.stored import everything
 from virtface_models.errors import InvalidRequest, NotFound
-from virtface_service.keys import SCOPES, Key
+from virtface_service.keys import SCOPES, allows
 
 
 def test_a_key_works_until_another_process_revokes_it(deploy, database_url):
@@ -33,7 +33,7 @@ def test_nothing_but_the_whole_secret_opens_and_it_is_not_stored(deployment):
 
 
 def test_each_scope_allows_those_before_it():
-    allowed = {scope: [s for s in SCOPES if Key("id", "name", scope).allows(s)] for scope in ("match", "write")}
+    allowed = {scope: [s for s in SCOPES if allows(scope, s)] for scope in ("match", "write")}
     assert allowed == {"match": ["match"], "write": ["match", "read", "write"]}
 
 

@@ -117,7 +117,7 @@ def test_workers_act_as_one_service_outlive_a_crash_and_stop_together(tmp_path, 
     assert "Traceback" not in server.log()
 
 
-def test_one_key_is_made_and_no_worker_outlives_a_killed_supervisor(tmp_path):
+def test_one_key_is_made_and_no_worker_outlives_a_killed_parent(tmp_path):
     # 127.1 is loopback, but is written in a way that the service does not take for it.
     with serving(tmp_path, "--workers", 3, "--host", "127.1") as server:
         (key,) = re.findall(r"vf_\w+", server.output())
