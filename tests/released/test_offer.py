@@ -19,6 +19,7 @@ def test_commands_keep_their_flags_and_settings(recorded):
     assert broken_promises(recorded("command-line"), set(offer.command_line())) == []
 
 
+@pytest.mark.slow
 def test_commands_keep_their_exit_codes_and_answers(recorded, samples, tmp_path):
     assert broken_promises(recorded("command-answers"), set(offer.command_answers(samples, tmp_path))) == []
 

@@ -170,6 +170,7 @@ def test_the_first_key_closes_the_service_and_revoking_it_does_not_open_it(tmp_p
         refused(http.get("/v1/galleries"), 401, "unauthorized")
 
 
+@pytest.mark.slow
 def test_beyond_loopback_a_key_is_made_and_shown_once(tmp_path):
     with serving(tmp_path, "--host", SEEMS_EXPOSED, "--json") as server:
         secret = json.loads(server.output())["api_key"]

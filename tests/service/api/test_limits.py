@@ -162,6 +162,7 @@ def pdf():
     ],
     ids=["bomb", "large image", "large request", "JSON bomb", "one pixel", "empty", "PDF", "video"],
 )
+@pytest.mark.slow
 def test_what_is_no_photo_gets_a_specific_refusal_under_the_cap(capped, make, status, code, says):
     for route in ("/v1/embeddings", "/v1/galleries/g/people/p/faces"):
         assert says in refused(capped.http.post(route, content=make()), status, code)["detail"]
@@ -182,6 +183,7 @@ def test_what_is_no_photo_gets_a_specific_refusal_under_the_cap(capped, make, st
     ],
     ids=lambda value: str(value)[:9],
 )
+@pytest.mark.slow
 def test_what_is_no_embedding_gets_a_specific_refusal(capped, number, extra, says):
     model = capped.http.get("/v1/model").json()
     vector = f"[{','.join([number] * (model['dimension'] + extra))}]"

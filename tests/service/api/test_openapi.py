@@ -79,6 +79,7 @@ def test_a_route_documents_its_scope_its_errors_and_its_answer(document, method,
 
 
 @pytest.mark.parametrize(("method", "path"), NEEDS)
+@pytest.mark.slow
 def test_schemathesis_finds_no_fault_and_no_answer_outside_the_document(server, schema, ada, method, path):
     operation = schema[path][method]
 

@@ -68,6 +68,7 @@ def test_only_a_loopback_address_counts_as_local():
     assert not any(Settings(host=host).is_loopback for host in ("0.0.0.0", "::", "192.0.2.1", "0", "faces.example"))
 
 
+@pytest.mark.slow
 def test_a_taken_port_is_a_one_line_error_that_leaves_no_data(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         flags = ["--port", str(taken.getsockname()[1]), "--data-dir", str(tmp_path / "data")]

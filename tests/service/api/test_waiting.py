@@ -120,6 +120,7 @@ def test_a_batch_outlasts_the_timeout_while_work_that_never_began_is_refused(ser
     assert people_after_all_work(server) == ["ada"]
 
 
+@pytest.mark.slow
 def test_writers_who_wait_for_the_lock_keep_no_reader_waiting_and_commit_only_for_a_client(server, tmp_path, ada, bob):
     server.photos = 0
     with ExitStack() as stack:
@@ -162,6 +163,7 @@ def test_a_write_that_was_answered_with_a_timeout_never_commits(server, tmp_path
     assert people_after_all_work(server) == ["ada"]
 
 
+@pytest.mark.slow
 def test_sigterm_waits_for_neither_a_long_batch_nor_the_database(tmp_path, couple):
     with (
         serving(tmp_path, "--timeout", 1, "--threads", 1, "--max-images", 2000) as server,

@@ -228,6 +228,7 @@ def test_backup_and_restore_carry_galleries_and_keys(virtface, deploy, folder, t
     assert keys.authenticate(secret) is None
 
 
+@pytest.mark.slow
 def test_a_stopped_backup_leaves_no_faces_behind(virtface, folder, tmp_path):
     virtface("enroll", "staff", "people")
     out = tmp_path / "backups"

@@ -16,6 +16,8 @@ from virtface_models.packs.catalog import load_pack
 from virtface_models.packs.importing import _face_by_face
 from virtface_models.packs.quantizing import quantize
 
+pytestmark = pytest.mark.slow
+
 # In a process of its own, as NNCF turns its telemetry off by itself under pytest. And as a user without torch runs it.
 WATCHED = """
 import os, sys

@@ -249,6 +249,7 @@ def test_readers_share_the_lock_and_everyone_else_goes_in_order():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+@pytest.mark.slow
 def test_a_face_takes_under_a_kilobyte_at_the_peak():
     script = """
 import pathlib, re, numpy as np

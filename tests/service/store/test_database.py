@@ -95,6 +95,7 @@ def test_a_url_may_list_several_hosts(postgres, tmp_path):
                 assert connection.exec_driver_sql("SHOW application_name").scalar() == "a,b"
 
 
+@pytest.mark.slow
 def test_a_standby_is_not_ready_until_promoted_but_can_be_backed_up(deploy, postgres, tmp_path):
     url, host = postgres.new_database(), f"127.0.0.1:{postgres.port}"
     deployment = deploy(database_url=url)
@@ -111,6 +112,7 @@ def test_a_standby_is_not_ready_until_promoted_but_can_be_backed_up(deploy, post
     assert deployment.galleries.put("guests", {})[1]
 
 
+@pytest.mark.slow
 def test_a_server_that_freezes_in_a_transaction_is_given_up_on(postgres, tmp_path, caplog):
     with closing(Database(postgres.new_database(), tmp_path / "unused", timeout=2)) as database:
         with pytest.raises(Unavailable), database.writing() as connection, postgres.frozen():

@@ -23,6 +23,8 @@ from tests.service.live import VIRTFACE, WORKERS, live_server, wait_until
 from tests.service.stored import check_consistent, everyone, picture
 from virtface_service.backup.archive import Archive
 
+pytestmark = pytest.mark.slow
+
 STAFF = "/v1/galleries/staff"
 AS_IT_IS = {"aligned": "true", "force": "true"}
 

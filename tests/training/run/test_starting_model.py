@@ -103,7 +103,6 @@ def test_a_pack_with_a_window_and_silu_trains_further_only_as_what_it_is(mirror,
 
 
 @pytest.mark.parametrize("mirrored", [False, True])
-@pytest.mark.slow
 def test_a_pack_that_already_mirrors_is_not_mirrored_again(mirrored, tmp_path):
     backbone = build_backbone(BackboneSpec(size=16, widths=(8,), blocks=(0,)))
     pack_of(tmp_path / "pack", export_onnx(Mirrored(backbone) if mirrored else backbone, 16))
