@@ -10,12 +10,12 @@ from virtface_models import errors
 from virtface_models.errors import VirtfaceError
 
 if TYPE_CHECKING:
+    from virtface_models.embedding import Embedding
     from virtface_models.engine import FaceEngine
     from virtface_models.faces import Box, Face, Flag, Liveness, Quality
     from virtface_models.limits import Limits
     from virtface_models.pipeline.compare import Verification
     from virtface_models.pipeline.decide import Decision
-    from virtface_models.pipeline.embedding import Embedding
 
 __all__ = [
     "Box",
@@ -36,7 +36,7 @@ __all__ = [
 _HOMES = {
     "Box": "faces",
     "Decision": "pipeline.decide",
-    "Embedding": "pipeline.embedding",
+    "Embedding": "embedding",
     "Face": "faces",
     "FaceEngine": "engine",
     "Flag": "faces",

@@ -1,40 +1,41 @@
 """One photo's way: decode, detect, align, assess, embed, compare."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any, Unpack
 
 import numpy as np
 from PIL import Image
 
 from virtface_models.cpus import available_cpus
 from virtface_models.detectors.select import load_detector
-from virtface_models.errors import InvalidRequest, NotLive, VirtfaceError
-from virtface_models.faces import EmbeddingArray, Face, Floats, Liveness, Pixels
+from virtface_models.embedding import Embedding
+from virtface_models.errors import InvalidRequest, NotLive, naming
+from virtface_models.faces import Face, Floats, Liveness, Pixels, Template
+from virtface_models.imaging.crops import crop_url
 from virtface_models.limits import Budget, Limits
+from virtface_models.options import PairKeywords, PhotoKeywords, PhotoOptions
 from virtface_models.packs.catalog import default_pack, detector_file, load_pack
 from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.align import align, as_aligned, box_of
 from virtface_models.pipeline.assess import assess
-from virtface_models.pipeline.choose import FaceChoice, check_choice, choose
+from virtface_models.pipeline.choose import choose
 from virtface_models.pipeline.compare import Verification, compare
 from virtface_models.pipeline.decide import decide
 from virtface_models.pipeline.decode import Source, open_photo, preview_jpeg
-from virtface_models.pipeline.detect import Search, Wanted, check_search, find_faces, overview_of
+from virtface_models.pipeline.detect import find_faces, overview_of
 from virtface_models.pipeline.embed import Embedder
-from virtface_models.pipeline.embedding import Embedding, unit_vector
 from virtface_models.pipeline.liveness import DEFAULT_THRESHOLD, LivenessCheck
 from virtface_models.pipeline.pair_rule import judge
 from virtface_models.runtime import DEVICES
-
-__all__ = ["Embedding", "FaceChoice", "FaceEngine", "Limits", "Search", "Source", "Verification"]
 
 
 class FaceEngine:
     """Finds, embeds and compares faces. Make one and share it between threads.
 
     `model` is a pack, its name or its folder. `threads` callers run at once, on one core each, and others wait.
-    `on_stage` is told the seconds that each stage of each photo took.
+    `on_stage` is told the seconds that each stage of each photo took, and `in_turn` runs each photo's work.
     """
 
     def __init__(
@@ -43,9 +44,10 @@ class FaceEngine:
         *,
         device: str = "cpu",
         threads: int | None = None,
-        limits: Limits = Limits(),  # noqa: B008
+        limits: Limits = Limits(),
         on_stage: Callable[[str, float], None] | None = None,
         liveness_threshold: float = DEFAULT_THRESHOLD,
+        in_turn: Callable[[Callable[[], Any]], Any] = lambda work: work(),
     ) -> None:
         if device not in DEVICES:
             raise InvalidRequest(f"The device must be cpu or cuda, not {device!r}.")
@@ -62,68 +64,60 @@ class FaceEngine:
         self.detector: str = self._detector.name
         self.runtime: str = self._embedder.network.name
         self._on_stage = on_stage
+        self._in_turn = in_turn
         self._cores = Budget(self.threads)
 
-    def faces(
-        self,
-        source: Source,
-        *,
-        aligned: bool = False,
-        liveness: bool = False,
-        search: Search = "thorough",
-        min_face: int | None = None,
-    ) -> list[Face]:
-        """Every face, largest first. With `aligned`, the image is taken as a ready crop, and nothing is searched for.
+    def faces(self, source: Source, **options: Unpack[PhotoKeywords]) -> list[Face]:
+        """Every face, largest first."""
+        return self.find(source, PhotoOptions.of(**options))
 
-        `search="quick"` looks for upright faces only, as in a camera's frame. Faces under `min_face` pixels wide are
-        ignored, and cost no work.
-        """
-        check_search(search, min_face)
-        return self._faces(source, Wanted(search, min_face or 0), aligned=aligned, strict=False, liveness=liveness)
-
-    def face(
-        self,
-        source: Source,
-        *,
-        face: FaceChoice = "dominant",
-        aligned: bool = False,
-        strict: bool = False,
-        liveness: bool = False,
-        search: Search = "thorough",
-        min_face: int | None = None,
-    ) -> Face:
+    def face(self, source: Source, *, strict: bool = False, **options: Unpack[PhotoKeywords]) -> Face:
         """The one face that is meant. With `strict`, a photo in which none clearly dominates is refused."""
-        check_choice(face)
-        check_search(search, min_face, face)
-        wanted = Wanted(search, min_face or 0, face)
-        return self._faces(source, wanted, aligned=aligned, strict=strict, liveness=liveness)[0]
+        return self.find(source, PhotoOptions.of(strict=strict, **options).for_one_face())[0]
 
-    def subject(
+    def verify(
         self,
-        source: Source | Embedding,
+        a: Source | Embedding,
+        b: Source | Embedding,
         *,
-        field: str | None = None,
-        face: FaceChoice = "dominant",
-        aligned: bool = False,
-        strict: bool = False,
-        liveness: bool = False,
-        search: Search = "thorough",
-        min_face: int | None = None,
-    ) -> tuple[Floats, Face | None]:
-        """One unit vector, from a photo or a given embedding. An error names `field`."""
-        try:
-            if isinstance(source, Embedding | EmbeddingArray):
-                if liveness:
-                    raise NotLive("An embedding cannot be checked for liveness. Send the camera's frame.")
-                return unit_vector(source, self.pack.id, self.pack.dimension), None
-            found = self.face(
-                source, face=face, aligned=aligned, strict=strict, liveness=liveness, search=search, min_face=min_face
-            )
-        except VirtfaceError as error:
-            if field is None:
-                raise
-            raise type(error)(f"{field}: {error.detail}", field=field) from error
-        return found.embedding.vector, found
+        fmr: float | None = None,
+        threshold: float | None = None,
+        **options: Unpack[PairKeywords],
+    ) -> Verification:
+        """Are these the same person? `fmr` is the wanted chance that two different people match."""
+        return self.verify_pair((a, b), PhotoOptions.of_pair(**options), fmr=fmr, threshold=threshold)
+
+    def verify_pair(
+        self,
+        sources: Sequence[Source | Embedding],
+        options: Sequence[PhotoOptions],
+        *,
+        fmr: float | None = None,
+        threshold: float | None = None,
+        crowding: Callable[[Sequence[Floats]], float] = lambda _: 0.0,
+    ) -> Verification:
+        """`crowding` gives the cosine that a gallery's cohort adds for two faces."""
+        decision, pair = decide(self.pack, fmr=fmr, threshold=threshold), []
+        for source, wanted, side in zip(sources, options, ("_a", "_b"), strict=True):
+            with naming(field_of(source) + side):
+                pair.append(self.template(source, wanted))
+        a, b = pair
+        added = crowding((a.vector, b.vector))
+        ruling = judge(self.pack, decision, a.defects, b.defects, fixed=threshold is not None, crowding=added)
+        return compare(float(a.vector @ b.vector), ruling, a.face, b.face)
+
+    def template(self, source: Source | Embedding, options: PhotoOptions) -> Template:
+        """That of the one face that is meant, or of a given embedding."""
+        if not isinstance(source, Embedding):
+            return Template.of(self.find(source, options.for_one_face())[0])
+        if options.liveness:
+            raise NotLive("An embedding cannot be checked for liveness. Send the camera's frame.")
+        return Template(source.unit_vector(self.pack.id, self.pack.dimension))
+
+    def find(self, source: Source, options: PhotoOptions) -> list[Face]:
+        """Every photo comes this way. With a choice of `face` it gives that one, or raises `NoFace`."""
+        faces: list[Face] = self._in_turn(lambda: self._find(source, options))
+        return faces
 
     def embed_crops(self, crops: Pixels) -> Floats:
         """Aligned crops, N × height × width × RGB, to unit rows."""
@@ -135,59 +129,19 @@ class FaceEngine:
         with self._cores.reserve():
             return self._embedder([Image.fromarray(crop) for crop in crops])
 
-    def verify(
-        self,
-        a: Source | Embedding,
-        b: Source | Embedding,
-        *,
-        fmr: float | None = None,
-        threshold: float | None = None,
-        face_a: FaceChoice = "dominant",
-        face_b: FaceChoice = "dominant",
-        aligned_a: bool = False,
-        aligned_b: bool = False,
-        liveness_a: bool = False,
-        liveness_b: bool = False,
-        search: Search = "thorough",
-        min_face: int | None = None,
-    ) -> Verification:
-        """Are these the same person? `fmr` is the wanted chance that two different people match."""
-        decision = decide(self.pack, fmr=fmr, threshold=threshold)
-        vector_a, found_a = self.subject(
-            a,
-            field=_field(a, "a"),
-            face=face_a,
-            aligned=aligned_a,
-            liveness=liveness_a,
-            search=search,
-            min_face=min_face,
-        )
-        vector_b, found_b = self.subject(
-            b,
-            field=_field(b, "b"),
-            face=face_b,
-            aligned=aligned_b,
-            liveness=liveness_b,
-            search=search,
-            min_face=min_face,
-        )
-        defects_a, defects_b = (found.defects if found else None for found in (found_a, found_b))
-        ruling = judge(self.pack, decision, defects_a, defects_b, fixed=threshold is not None)
-        return compare(float(vector_a @ vector_b), ruling, found_a, found_b)
-
     def preview(self, source: Source, longest_side: int) -> tuple[bytes, int, int]:
         """An upright JPEG of the photo, with the photo's width and height as shown."""
         with self._cores.reserve():
             return preview_jpeg(source, longest_side, self.limits)
 
-    def _faces(self, source: Source, wanted: Wanted, *, aligned: bool, strict: bool, liveness: bool) -> list[Face]:
-        choice = wanted.choice
-        if liveness:
+    def _find(self, source: Source, wanted: PhotoOptions) -> list[Face]:
+        choice, aligned = wanted.face, wanted.aligned
+        if wanted.liveness:
             self._liveness.load()
         with self._cores.reserve():
             started = time.perf_counter()
             with open_photo(source, self.limits) as photo:
-                overview = overview_of(photo, Wanted() if aligned else wanted)
+                overview = overview_of(photo, PhotoOptions() if aligned else wanted)
                 started = self._lap("decode", started)
                 seen = (
                     [as_aligned(photo)]
@@ -197,13 +151,13 @@ class FaceEngine:
                 started = self._lap("detect", started)
                 taken, clear = seen, True
                 if choice:
-                    chosen, clear = choose(seen, complex(photo.width, photo.height) / 2, choice, strict=strict)
+                    chosen, clear = choose(seen, complex(photo.width, photo.height) / 2, choice, strict=wanted.strict)
                     taken = [chosen]
                 crops = [align(photo, face.landmarks) for face in taken]
                 assessed = [assess(crop, face, aligned=aligned) for crop, face in zip(crops, taken, strict=True)]
                 started = self._lap("align", started)
                 verdicts: list[Liveness | None] = [None] * len(taken)
-                if liveness:
+                if wanted.liveness:
                     verdicts = [
                         self._liveness(photo, face, quality, aligned=aligned)
                         for face, (quality, _) in zip(taken, assessed, strict=True)
@@ -218,7 +172,8 @@ class FaceEngine:
                 confidence=round(face.confidence, 3),
                 quality=quality,
                 crop=np.asarray(crop),
-                embedding=EmbeddingArray.of(vector, self.pack.id),
+                embedding=Embedding(vector, self.pack.id),
+                crop_url=crop_url(np.asarray(crop)) if wanted.crops else None,
                 faces_seen=len(seen) if choice else None,
                 ambiguous=not clear,
                 defects=defects,
@@ -236,5 +191,5 @@ class FaceEngine:
         return now
 
 
-def _field(source: Source | Embedding, side: str) -> str:
-    return f"embedding_{side}" if isinstance(source, Embedding | EmbeddingArray) else f"image_{side}"
+def field_of(source: Source | Embedding) -> str:
+    return "embedding" if isinstance(source, Embedding) else "image"

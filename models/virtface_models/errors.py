@@ -1,5 +1,7 @@
 """Every failure that a caller can act on. A message names the cause and the cure; `code` is stable."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import ClassVar
 
 
@@ -12,6 +14,15 @@ class VirtfaceError(Exception):
         super().__init__(detail)
         self.detail = detail
         self.field = field
+
+
+@contextmanager
+def naming(field: str, label: str | None = None) -> Iterator[None]:
+    """An error within the block is that of one input among several."""
+    try:
+        yield
+    except VirtfaceError as error:
+        raise type(error)(f"{label or field}: {error.detail}", field=field) from error
 
 
 class InvalidImage(VirtfaceError):

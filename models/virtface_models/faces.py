@@ -1,11 +1,15 @@
 """What the engine finds in a photo. Coordinates are pixels of the photo as a viewer shows it."""
 
 import struct
-from dataclasses import asdict, astuple, dataclass, field
-from typing import Any, Literal, Self, TypeAlias
+from dataclasses import astuple, dataclass
+from typing import Annotated, Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field, GetPydanticSchema, PlainSerializer, SkipValidation, WithJsonSchema
+
+from virtface_models.answer import HIDDEN, Answer, absent_if_none, like
+from virtface_models.embedding import Embedding
 
 Floats: TypeAlias = NDArray[np.float32]
 Pixels: TypeAlias = NDArray[np.uint8]
@@ -37,19 +41,18 @@ FlagCode: TypeAlias = Literal[
 ]
 
 _STORED_DEFECTS = struct.Struct("7Bx")
+# A newer server may send a code that this release does not know. OpenAPI still lists the known ones.
+_ANY_CODE = GetPydanticSchema(lambda _, of: of(str), lambda _, __: {"type": "string", "enum": [*get_args(FlagCode)]})
 
 
 @dataclass(frozen=True)
 class Flag:
     """`code` is for programs, and `detail` for people. Only `resembles_other` has a `person` and a `similarity`."""
 
-    code: FlagCode
+    code: Annotated[FlagCode, _ANY_CODE]
     detail: str
-    person: str | None = None
-    similarity: float | None = None
-
-    def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value is not None}
+    person: Annotated[str | None, absent_if_none("Whom the face resembles.")] = None
+    similarity: Annotated[float | None, absent_if_none("How closely.")] = None
 
 
 @dataclass(frozen=True)
@@ -78,32 +81,6 @@ class Defects:
         return cls(*(step / 255 for step in _STORED_DEFECTS.unpack(stored)))
 
 
-class EmbeddingArray(np.ndarray[tuple[int, ...], np.dtype[np.float32]]):
-    """An array that also knows its `model`, so that it serves wherever an `Embedding` does."""
-
-    model: str
-
-    @classmethod
-    def of(cls, vector: Floats, model: str) -> Self:
-        array = vector.view(cls)
-        array.model = model
-        return array
-
-    @property
-    def vector(self) -> Floats:
-        return self.view(np.ndarray)
-
-    def __array_finalize__(self, origin: object) -> None:
-        self.model = getattr(origin, "model", "")
-
-    def __array_wrap__(self, array: Any, context: object = None, return_scalar: bool = False, /) -> Any:
-        """The result of arithmetic is a plain array or number."""
-        return array[()] if return_scalar else array
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self.of, (self.vector, self.model)
-
-
 @dataclass(frozen=True)
 class Box:
     x: float
@@ -126,39 +103,53 @@ class Quality:
     warnings: tuple[str, ...]
     flags: tuple[Flag, ...] = ()
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"flags": [flag.to_json() for flag in self.flags]}
 
+class Liveness(Answer):
+    """`live` and `score` are null, with a `detail`, where the face cannot be judged. Only a live face can match."""
 
-@dataclass(frozen=True)
-class Liveness:
-    """Where a face cannot be judged, `live` and `score` are None, and `detail` says why."""
-
-    live: bool | None
-    score: float | None
-    threshold: float
-    detail: str | None = None
+    live: Annotated[bool | None, like(True)]
+    score: Annotated[float | None, like(0.98, f"From 0 to 1. {HIDDEN}")] = None
+    threshold: Annotated[float, like(0.5)]
+    detail: Annotated[str | None, like(None)] = None
 
     def __bool__(self) -> bool:
         """Otherwise `if face.liveness:` would admit every print."""
         return self.live is True
 
 
-@dataclass(frozen=True)
-class Face:
-    box: Box
-    landmarks: tuple[tuple[float, float], ...]
-    confidence: float
-    quality: Quality
-    crop: Pixels = field(repr=False, compare=False)
-    embedding: EmbeddingArray = field(repr=False, compare=False)
-    faces_seen: int | None = None
-    """Set where this face was chosen as the photo's one face."""
-    ambiguous: bool = False
-    """It was chosen as the dominant face, but another came close."""
-    defects: Defects = field(default=Defects(), repr=False)
-    liveness: Liveness | None = None
-    """None unless the check was asked for."""
+_POINTS = [[102.4, 112.0], [149.7, 113.1], [126.5, 139.8], [105.3, 160.2], [145.9, 161.0]]
+_MEASURES = {"size": 104.6, "sharpness": 0.82, "exposure": 0.55, "yaw": -4.1, "pitch": 2.3, "roll": 0.8}
+_Box = Annotated[Box, like({"x": 71.2, "y": 58.9, "width": 104.6, "height": 135.1})]
+_Landmarks = Annotated[tuple[tuple[float, float], ...], like(_POINTS, "Eyes, nose and mouth corners.")]
+_Confidence = Annotated[float, like(0.94)]
+_Quality = Annotated[
+    Quality, like(_MEASURES | {"usable": True, "warnings": [], "flags": []}, "Enrolment needs a `usable` face.")
+]
+Flags = Annotated[tuple[Flag, ...], like([])]
+CropUrl = Annotated[
+    str | None, absent_if_none("With `?crops=true`: the crop's data: URL.", serialization_alias="crop", repr=False)
+]
+
+
+class PerhapsFace(Answer):
+    """These are absent where an embedding stood in for the photo."""
+
+    box: _Box | None = None
+    landmarks: _Landmarks | None = None
+    confidence: _Confidence | None = None
+    quality: _Quality | None = None
+    liveness: Annotated[Liveness | None, absent_if_none("Present where it was checked.")] = None
+    faces_seen: Annotated[int | None, absent_if_none("How many faces the image holds, where one was chosen.")] = None
+
+
+class ShownFace(PerhapsFace):
+    """In pixels of the image as a viewer shows it."""
+
+    box: _Box
+    landmarks: _Landmarks
+    confidence: _Confidence
+    quality: _Quality
+    crop_url: CropUrl = None
 
     @property
     def not_live(self) -> Flag | None:
@@ -167,17 +158,46 @@ class Face:
             return None
         return Flag("not_live", self.liveness.detail or "The face seems to be on a print or a screen.")
 
-    def to_json(self, *, embedding: bool = False) -> dict[str, Any]:
-        body = {
-            "box": asdict(self.box),
-            "landmarks": self.landmarks,
-            "confidence": self.confidence,
-            "quality": self.quality.to_json(),
-        }
-        if self.faces_seen is not None:
-            body["faces_seen"] = self.faces_seen
-        if self.liveness is not None:
-            body["liveness"] = asdict(self.liveness)
-        if embedding:
-            body["embedding"] = self.embedding.tolist()
-        return body
+    def shown(self) -> dict[str, Any]:
+        """The fields that an answer about this face repeats."""
+        return {name: getattr(self, name) for name in ShownFace.model_fields}
+
+
+class EmbeddedFace(ShownFace):
+    embedding: Annotated[
+        Embedding,
+        PlainSerializer(lambda embedding: embedding.tolist(), when_used="json"),
+        WithJsonSchema({"type": "array", "items": {"type": "number"}}),
+        like([0.0713, -0.1284, 0.0352], "Of unit length, with the model's dimension."),
+    ] = Field(repr=False)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, EmbeddedFace) and self.shown() == other.shown()
+
+    def __hash__(self) -> int:
+        return hash(self.landmarks)
+
+
+class Face(EmbeddedFace):
+    """As the engine gives it. The further fields never leave the process."""
+
+    crop: SkipValidation[Pixels] = Field(exclude=True, repr=False)
+    defects: Defects = Field(default=Defects(), exclude=True, repr=False)
+    ambiguous: bool = Field(default=False, exclude=True)
+    """It was chosen as the dominant face, but another came close."""
+
+
+@dataclass(frozen=True)
+class Template:
+    """What is compared: a unit vector, with its `face` unless an embedding stood in for the photo."""
+
+    vector: Floats
+    face: Face | None = None
+
+    @classmethod
+    def of(cls, face: Face) -> Self:
+        return cls(face.embedding.vector, face)
+
+    @property
+    def defects(self) -> Defects | None:
+        return self.face.defects if self.face else None

@@ -9,6 +9,8 @@ from weakref import WeakSet
 
 from virtface_models.errors import InvalidRequest
 
+LONGEST_SIDE = 65_535
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -58,7 +60,6 @@ class Budget:
                 self._returned.notify()
 
 
-PixelBudget = Budget
 _budgets: WeakSet[Budget] = WeakSet()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: list(map(Budget.refill, _budgets)))

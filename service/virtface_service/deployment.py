@@ -6,18 +6,23 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from virtface_models.engine import FaceEngine, Limits
+from virtface_models.engine import FaceEngine
 from virtface_models.errors import ModelMismatch, Unavailable
+from virtface_models.limits import Limits
 from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.liveness import DEFAULT_THRESHOLD
 from virtface_models.terminal import Progress
 from virtface_service.data_folder import DataFolder
 from virtface_service.galleries.base.indexes import Indexes
+from virtface_service.galleries.enrolment.enroller import Enroller
 from virtface_service.galleries.galleries import Galleries, warn_of_missing_weights
+from virtface_service.galleries.matching.matcher import Matcher
 from virtface_service.galleries.matching.photos import Photos
 from virtface_service.galleries.model_change.reembed import Move, reembed
 from virtface_service.galleries.people.expiry import Sweeper, erase_expired
+from virtface_service.galleries.people.records import People
 from virtface_service.galleries.review.reviewer import Reviewer
+from virtface_service.jobs import on_photo_thread
 from virtface_service.keys import Keys
 from virtface_service.packs_in_use import PacksInUse
 from virtface_service.store import gallery_rows
@@ -36,7 +41,7 @@ class Deployment:
         database_url: str | None = None,
         model: str | Path | Pack | None = None,
         device: str = "cpu",
-        limits: Limits = Limits(),  # noqa: B008 (frozen)
+        limits: Limits = Limits(),
         threads: int | None = None,
         timeout: float = 30,
         upgrade: bool = True,
@@ -52,10 +57,14 @@ class Deployment:
             threads=threads,
             on_stage=on_stage,
             liveness_threshold=liveness_threshold,
+            in_turn=on_photo_thread,
         )
         self.packs = PacksInUse(self.database, self.folder.packs, model, start)
         self.indexes = Indexes(self.database)
-        self.galleries = Galleries(self.database, self.packs, self.indexes, on_stage)
+        self.galleries = Galleries(self.database, self.packs, self.indexes)
+        self.people = People(self.database, self.packs, self.indexes)
+        self.enroller = Enroller(self.database, self.packs, self.indexes)
+        self.matcher = Matcher(self.database, self.packs, self.indexes, on_stage)
         self.photos = Photos(self.database, self.packs, self.indexes)
         self.reviewer = Reviewer(self.database, self.packs)
         self.keys = Keys(self.database)

@@ -15,7 +15,7 @@ from tests.released.offer import answer_of, virtface
 from tests.service.live import live_server
 from tests.service.postgres import postgres_programs
 from tests.service.stored import everything
-from virtface_models.pack import Pack
+from virtface_models.packs.pack import Pack
 from virtface_service.deployment import Deployment
 
 

@@ -6,10 +6,10 @@ from importlib.util import find_spec
 import pytest
 
 from tests.conftest import require
+from tests.service.driven import Driven
 from tests.service.postgres import postgres_programs, running_postgres
 from tests.service.stored import tiny_pack
 from virtface_service.cli import main
-from virtface_service.deployment import Deployment
 
 
 @pytest.fixture(scope="session")
@@ -48,7 +48,7 @@ def deploy(tmp_path, old_pack):
     opened = []
 
     def open_one(**options):
-        opened.append(Deployment(**{"data_dir": tmp_path / "data", "model": old_pack, "threads": 2} | options))
+        opened.append(Driven(**{"data_dir": tmp_path / "data", "model": old_pack, "threads": 2} | options))
         return opened[-1]
 
     yield open_one

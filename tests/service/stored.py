@@ -8,7 +8,7 @@ from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 from sqlalchemy import select
 
-from virtface_models.engine import Embedding
+from virtface_models.embedding import Embedding
 from virtface_models.packs.catalog import named_manifest
 from virtface_models.packs.pack import Preprocessing, write_pack
 from virtface_service.store import change_log, face_rows, gallery_rows, person_rows, schema
@@ -91,7 +91,7 @@ def everything(deployment):
 def everyone(deployment, gallery):
     people, cursor = [], None
     while True:
-        page = deployment.galleries.people.page(gallery, limit=50, cursor=cursor)
+        page = deployment.people.page(gallery, limit=50, cursor=cursor)
         people += page.items
         if not (cursor := page.next_cursor):
             return people

@@ -15,7 +15,6 @@ from PIL import ExifTags, Image
 from tests.service.console.pictures import STRANGER, wall
 from tests.service.live import live_server
 from virtface_models import Embedding, FaceEngine, errors
-from virtface_models.engine import Search
 from virtface_service import AsyncClient, Client
 from virtface_service.client import routes
 
@@ -140,7 +139,6 @@ def test_people_are_kept_unique_found_by_metadata_reviewed_merged_and_exported(c
     exported = client.export_person("staff", "007")
     assert (exported.expires_at, [len(face.embedding) for face in exported.faces]) == (later, [len(embedding)])
     assert client.update_person("staff", "007", expires_at=None).expires_at is None
-    assert routes.Search == Search
 
 
 def test_liveness_is_asked_for_by_every_method_that_takes_a_photo(client, samples):

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from virtface_models.engine import FaceChoice, FaceEngine
+from virtface_models.engine import FaceEngine
 from virtface_models.errors import InvalidImage, MultipleFaces, NoFace, TooLarge, UnsupportedFormat, VirtfaceError
 from virtface_models.faces import Defects, Floats, Pixels
 from virtface_models.labelled.bulk import each_result, read_ahead
+from virtface_models.options import FaceChoice
 from virtface_models.terminal import Progress
 
 _FACELESS = (NoFace, MultipleFaces)

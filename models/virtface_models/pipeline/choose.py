@@ -1,19 +1,12 @@
 """Which of a photo's faces is meant, where one is needed."""
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias, get_args
 
 from virtface_models.detectors.sighting import Sighting
-from virtface_models.errors import InvalidRequest, MultipleFaces, NoFace
-
-FaceChoice: TypeAlias = Literal["dominant", "largest", "center", "only"]
+from virtface_models.errors import MultipleFaces, NoFace
+from virtface_models.options import FaceChoice
 
 _CLEAR_LEAD = 1.4
-
-
-def check_choice(choice: str) -> None:
-    if choice not in get_args(FaceChoice):
-        raise InvalidRequest(f"`face` must be dominant, largest, center or only, not {str(choice)[:40]!r}.")
 
 
 def choose(faces: Sequence[Sighting], center: complex, choice: FaceChoice, *, strict: bool) -> tuple[Sighting, bool]:

@@ -1,10 +1,12 @@
 """Step 6: are two faces the same person?"""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated
 
-from virtface_models.faces import Face, Flag, Pixels
+from pydantic import Field
+
+from virtface_models.answer import HIDDEN, Warnings, like
+from virtface_models.faces import Face, Flag, Flags, Pixels, ShownFace
 from virtface_models.pipeline.decide import Decision
 from virtface_models.pipeline.pair_rule import Ruling
 from virtface_models.pipeline.same_picture import same_picture
@@ -16,40 +18,26 @@ _SAME_PICTURE = Flag(
 )
 
 
-@dataclass(frozen=True)
-class Verification:
-    """A face is None where an embedding stood in for the photo."""
+class Verification(Decision):
+    """A face is null where an embedding stood in for the photo."""
 
-    match: bool
-    similarity: float
-    face_a: Face | None
-    face_b: Face | None
-    warnings: tuple[str, ...]
-    decision: Decision
-    same_picture: bool = False
-    """Both faces are copies of one picture, so the match says nothing about who is present."""
-    flags: tuple[Flag, ...] = ()
-    unraised: Decision = field(default=None, repr=False)  # type: ignore[assignment]
-    """What would apply to two good photos. Left out, it is `decision`."""
+    match: Annotated[bool, like(True)]
+    similarity: Annotated[float | None, like(0.71, f"The embeddings' cosine. {HIDDEN}")] = None
+    face_a: ShownFace | None = None
+    face_b: ShownFace | None = None
+    warnings: Warnings
+    flags: Flags = ()
+    same_picture: Annotated[bool, like(False, "Both faces are copies of one picture, so a match shows nothing.")]
+    unraised: Decision | None = Field(default=None, exclude=True, repr=False)
+    """What would apply to two good photos. It is never sent, so a client's answer has none."""
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "unraised", self.unraised or self.decision)
+    @property
+    def decision(self) -> Decision:
+        return Decision(**self.model_dump(include=set(Decision.model_fields)))
 
     def __bool__(self) -> bool:
         """Otherwise `if engine.verify(a, b):` would admit everyone."""
         return self.match
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "match": self.match,
-            "similarity": self.similarity,
-            "face_a": self.face_a and self.face_a.to_json(),
-            "face_b": self.face_b and self.face_b.to_json(),
-            "warnings": list(self.warnings),
-            "flags": [flag.to_json() for flag in self.flags],
-            "same_picture": self.same_picture,
-            **self.decision.to_json(),
-        }
 
 
 def compare(
@@ -81,7 +69,15 @@ def compare(
     warnings += [flag.detail for flag in ruling.flags if flag.code != "crowded"]
     flags += ruling.flags
     return Verification(
-        match, similarity, face_a, face_b, tuple(warnings), ruling.decision, copies, tuple(flags), ruling.unraised
+        **vars(ruling.decision),
+        unraised=ruling.unraised,
+        match=match,
+        similarity=similarity,
+        face_a=face_a,
+        face_b=face_b,
+        warnings=tuple(warnings),
+        flags=tuple(flags),
+        same_picture=copies,
     )
 
 

@@ -1,10 +1,10 @@
 """Turns a wanted error rate into the threshold that a similarity must reach."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Annotated, Self
 
 import numpy as np
 
+from virtface_models.answer import Answer, ModelId, like
 from virtface_models.errors import InvalidRequest
 from virtface_models.packs.pack import Pack
 
@@ -14,18 +14,17 @@ DEFAULT_FPIR = 0.01
 _Number = int | float | np.floating
 
 
-@dataclass(frozen=True)
-class Decision:
-    """`false_match_rate` is for one comparison at `threshold`. A pack without a curve has none, and no calibration."""
+class Decision(Answer):
+    """A pack without a curve has no calibration, and states no rate."""
 
-    model: str
-    calibration_id: str | None
-    threshold: float
-    false_match_rate: float | None
-    extrapolated: bool
+    model: ModelId
+    calibration_id: Annotated[str | None, like("3e9a41c07bd2")]
+    threshold: Annotated[float, like(0.414, "The similarity that a match must reach.")]
+    false_match_rate: Annotated[float | None, like(0.0001, "For one comparison at this threshold.")]
+    extrapolated: Annotated[bool, like(False, "True past what was measured.")]
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+    def but(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
 
 
 def decide(pack: Pack, *, fmr: float | None = None, threshold: float | None = None, faces: int = 1) -> Decision:
@@ -58,7 +57,10 @@ def _decision(pack: Pack, rate: float, threshold: object, faces: int) -> Decisio
         raise InvalidRequest(f"threshold is a cosine from -1 to 1; {threshold!r:.40} is not.", field="threshold")
     cosine = float(threshold)
     if calibration is None:
-        return Decision(pack.id, None, cosine, None, extrapolated=True)
+        return Decision(model=pack.id, calibration_id=None, threshold=cosine, false_match_rate=None, extrapolated=True)
     # Rounded, so that a wanted 0.0001 does not come back as 0.00010000000000000009.
     stated = float(f"{calibration.false_match_rate(cosine):.9g}")
-    return Decision(pack.id, calibration.id, cosine, stated, calibration.is_extrapolated(cosine))
+    beyond = calibration.is_extrapolated(cosine)
+    return Decision(
+        model=pack.id, calibration_id=calibration.id, threshold=cosine, false_match_rate=stated, extrapolated=beyond
+    )

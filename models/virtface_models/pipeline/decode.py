@@ -23,12 +23,11 @@ from virtface_models.imaging.formats import format_of, open_header
 from virtface_models.imaging.jpeg import MOST_SCANS, has_several_scans, scans, top_of, with_end_marker
 from virtface_models.imaging.memory import PICTURE, decoding_bytes, return_freed_memory
 from virtface_models.imaging.photo import Photo
-from virtface_models.limits import Budget, Limits
+from virtface_models.limits import LONGEST_SIDE, Budget, Limits
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | Pixels
 
 SMALLEST_SIDE = 16
-LONGEST_SIDE = 65_535
 _BLOCK_ROWS = 32
 _ORDINARY_BYTES = 64_000_000
 # One for the process, whose memory all its engines share.
@@ -39,7 +38,7 @@ warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin")
 
 
 @contextmanager
-def open_photo(source: Source, limits: Limits, budget: Budget | None = None) -> Iterator[Photo]:
+def open_photo(source: Source, limits: Limits) -> Iterator[Photo]:
     """The photo's memory is set aside until the block ends, and a photo for which too little is left waits."""
     if isinstance(source, np.ndarray):
         source = _from_array(source)
@@ -87,9 +86,7 @@ def decode_base64(text: str) -> bytes:
         raise InvalidImage("The image is not valid base64. Encode the file's bytes, bare or as a data: URL.") from None
 
 
-def preview_jpeg(
-    source: Source, longest_side: int, limits: Limits, budget: Budget | None = None
-) -> tuple[bytes, int, int]:
+def preview_jpeg(source: Source, longest_side: int, limits: Limits) -> tuple[bytes, int, int]:
     """An upright JPEG that any browser shows, with the width and height of the photo as shown."""
     with open_photo(source, limits) as photo:
         shrink = max(photo.width / longest_side, photo.height / longest_side, 1)

@@ -6,25 +6,20 @@ the last pass saw the faintest trace of a face. In any large picture, the soften
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from numbers import Real
-from typing import Literal, TypeAlias, get_args
 
 from PIL import Image, ImageFilter
 
 from virtface_models.detectors.detector import FAINTEST, GLIMPSED, MOST_HINTS, Detector, Hint, Survey
 from virtface_models.detectors.sheet import detect_in_each
 from virtface_models.detectors.sighting import Sighting
-from virtface_models.errors import InvalidRequest, NoFace, TooLarge
+from virtface_models.errors import NoFace, TooLarge
 from virtface_models.imaging import views
 from virtface_models.imaging.geometry import Placement
 from virtface_models.imaging.photo import Photo
 from virtface_models.imaging.views import View
-from virtface_models.pipeline.choose import FaceChoice, outranked
+from virtface_models.options import PhotoOptions
+from virtface_models.pipeline.choose import outranked
 from virtface_models.pipeline.confirm import ACCEPTED, LEVEL, NEARLY_SURE, SURE, confirm
-from virtface_models.pipeline.decode import LONGEST_SIDE
-
-Search: TypeAlias = Literal["thorough", "quick"]
 
 _LEAST_PIXELS, _CHEAP_PIXELS, _OVERVIEW_PIXELS, _FINEST_PIXELS = 128**2, 320**2, 420_000, 13_000_000
 # Sizes in the pixels that the detector was given. A pass finds a `_PLAIN` face, and gives a hint of a `_FAINT` one.
@@ -38,29 +33,7 @@ _MOST_DOUBTS = 64
 _WORTH_A_LOOK = 0.75
 
 
-@dataclass(frozen=True)
-class Wanted:
-    """Which faces a caller is after. Without a `choice`, all of them."""
-
-    search: Search = "thorough"
-    min_face: float = 0
-    choice: FaceChoice | None = None
-
-
-def check_search(search: str, min_face: float | None, face: str | None = None) -> None:
-    """`face` is the choice of face, where one is made."""
-    if search not in get_args(Search):
-        raise InvalidRequest(f"`search` must be thorough or quick, not {str(search)[:40]!r}.")
-    if min_face is not None and not (isinstance(min_face, Real) and 0 <= min_face <= LONGEST_SIDE):
-        raise InvalidRequest(f"`min_face` must be from 0 to {LONGEST_SIDE} pixels, not {str(min_face)[:40]!r}.")
-    if face == "only" and (search == "quick" or min_face):
-        option = "min_face" if min_face else "search=quick"
-        raise InvalidRequest(
-            f"face=only cannot be used with {option}, because a second face could go unseen. Leave out one of them."
-        )
-
-
-def overview_of(photo: Photo, wanted: Wanted) -> View:
+def overview_of(photo: Photo, wanted: PhotoOptions) -> View:
     """All of the photo, at a size that is quick to search."""
     allowed = min(int(wanted.min_face / _PLAIN), photo.factor_for(_LEAST_PIXELS))
     factor = max(photo.factor_for(_OVERVIEW_PIXELS), allowed)
@@ -70,7 +43,7 @@ def overview_of(photo: Photo, wanted: Wanted) -> View:
     return photo.view(factor)
 
 
-def find_faces(photo: Photo, overview: View, detector: Detector, most: int, wanted: Wanted) -> list[Sighting]:
+def find_faces(photo: Photo, overview: View, detector: Detector, most: int, wanted: PhotoOptions) -> list[Sighting]:
     """Largest first."""
     search, factor = _Search(photo, detector, most, wanted), int(abs(overview[1].step))
     hints = search.survey([overview])
@@ -86,19 +59,19 @@ def find_faces(photo: Photo, overview: View, detector: Detector, most: int, want
         search.scan_finer(factor, hints)
         if not search.faces:
             search.scan_softened(overview)
-    if wanted.choice and not search.faces and (wanted.min_face or wanted.search == "quick"):
+    if wanted.face and not search.faces and (wanted.min_face or wanted.search == "quick"):
         raise NoFace(_none_wanted(wanted))
     return search.faces
 
 
-def _none_wanted(wanted: Wanted) -> str:
+def _none_wanted(wanted: PhotoOptions) -> str:
     quick, size = wanted.search == "quick", f" at least {wanted.min_face:g} pixels wide" if wanted.min_face else ""
     options = " and ".join(["search=quick"] * quick + ["min_face"] * bool(wanted.min_face))
     return f"No {'upright ' * quick}face{size} was found. Send a photo that shows one, or leave out {options}."
 
 
 class _Search:
-    def __init__(self, photo: Photo, detector: Detector, most: int, wanted: Wanted) -> None:
+    def __init__(self, photo: Photo, detector: Detector, most: int, wanted: PhotoOptions) -> None:
         self._photo, self._detector, self._most, self._wanted = photo, detector, most, wanted
         self._doubts = 0
         self.faces: list[Sighting] = []
@@ -152,7 +125,7 @@ class _Search:
         """Hints miss a few small faces, so a thorough search trusts them only in what may be a camera's empty frame."""
         if self._wanted.search == "quick":
             return bool(self._wanted.min_face)
-        return not (self.faces or self._wanted.choice) and self._pixels_at(1) <= _FRAME_PIXELS
+        return not (self.faces or self._wanted.face) and self._pixels_at(1) <= _FRAME_PIXELS
 
     def _pixels_at(self, factor: int) -> float:
         return self._photo.width * self._photo.height / factor**2
@@ -181,7 +154,7 @@ class _Search:
 
     def _is_bystander(self, face: Sighting) -> bool:
         """It will only be counted, so it needs no better landmarks."""
-        choice, center = self._wanted.choice, complex(self._photo.width, self._photo.height) / 2
+        choice, center = self._wanted.face, complex(self._photo.width, self._photo.height) / 2
         leaders = (known for known in self.sure if known.stands_at(0))
         return bool(choice and face.stands_at(0) and any(outranked(face, by, center, choice) for by in leaders))
 

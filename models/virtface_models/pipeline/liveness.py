@@ -85,9 +85,11 @@ class LivenessCheck:
     def __call__(self, photo: Photo, face: Sighting, quality: Quality, *, aligned: bool) -> Liveness:
         box = box_of(face, photo)
         if reason := _why_not(photo, box, quality, aligned):
-            return Liveness(None, None, self.threshold, f"Liveness cannot be judged. {reason}")
+            return Liveness(
+                live=None, score=None, threshold=self.threshold, detail=f"Liveness cannot be judged. {reason}"
+            )
         score = round(self.score(photo, box, quarter_turns=round(face.roll / (math.pi / 2))), 4)
-        return Liveness(score >= self.threshold, score, self.threshold)
+        return Liveness(live=score >= self.threshold, score=score, threshold=self.threshold, detail=None)
 
     def score(self, photo: Photo, box: Box, *, quarter_turns: int = 0) -> float:
         """The mean of both nets' chances that the face is live."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -80,19 +80,19 @@ def judge(
     """`crowding` is the cosine that a gallery's cohort would add. A `fixed` threshold stays, with its true rate."""
     shift, base = float(PairRule(pack, (a, b)).shifts(0, 1)) if a or b else 0.0, decision.threshold
     if math.isinf(shift):
-        unknown = replace(decision, threshold=base if fixed else 1.0, false_match_rate=None, extrapolated=True)
+        unknown = decision.but(threshold=base if fixed else 1.0, false_match_rate=None, extrapolated=True)
         return Ruling(unknown, decision, barred=not fixed)
     if not shift and crowding <= 0:
         return Ruling(decision, decision)
     flags = [BOTH_POOR] if shift else []
     if fixed:
         as_if = max(min(_shifted(base, -shift), base - crowding), -1.0)
-        return Ruling(replace(decide(pack, threshold=as_if), threshold=base), decision)
+        return Ruling(decide(pack, threshold=as_if).but(threshold=base), decision)
     # Both see the same likeness among strangers, so the higher one is enough.
     for_pair, for_cohort = _shifted(base, shift), min(base + crowding, 1.0)
     if for_cohort > for_pair:
         flags.append(CROWDED)
-    return Ruling(replace(decision, threshold=max(for_pair, for_cohort)), decision, tuple(flags))
+    return Ruling(decision.but(threshold=max(for_pair, for_cohort)), decision, tuple(flags))
 
 
 def pair_curves_of(pack: Pack) -> PairCurves:

@@ -10,7 +10,7 @@ from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 
 from virtface_models.cpus import available_cpus
-from virtface_models.engine import Limits
+from virtface_models.limits import Limits
 from virtface_service.api.auth.access import SCHEMES, Access
 from virtface_service.api.decision_log import DecisionLog
 from virtface_service.api.metrics import Metrics

@@ -3,15 +3,9 @@
 import logging
 from collections.abc import Iterable
 
-from virtface_service.answers import (
-    Embeddings,
-    Enrolment,
-    Face,
-    Identification,
-    IdentifiedFace,
-    StoredFace,
-    Verification,
-)
+from virtface_models.faces import PerhapsFace
+from virtface_models.pipeline.compare import Verification
+from virtface_service.answers import Embeddings, Enrolment, Identification, IdentifiedFace
 from virtface_service.api.metrics import Metrics
 
 _log = logging.getLogger("virtface.decisions")
@@ -48,7 +42,7 @@ class DecisionLog:
     def _count(
         self,
         answer: Verification | IdentifiedFace | Enrolment | None,
-        faces: Iterable[Face | IdentifiedFace | StoredFace | None],
+        faces: Iterable[PerhapsFace | None],
     ) -> list[str]:
         flags = [] if answer is None else list(answer.flags)
         for face in filter(None, faces):

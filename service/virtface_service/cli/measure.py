@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from virtface_models.errors import InvalidRequest
-from virtface_models.pipeline.choose import FaceChoice
+from virtface_models.options import FaceChoice
 from virtface_models.terminal import note, progress, say, say_json
 from virtface_service.cli import options
 
@@ -148,9 +148,10 @@ def calibrate_command(
     with ExitStack() as stack:
         if gallery is not None and images is None:
             from virtface_service.deployment import Deployment
+            from virtface_service.galleries.model_change.labelled import faces_to_calibrate_on
 
             deployment = stack.enter_context(Deployment(data_dir=data_dir, database_url=database_url, device=device))
-            stored = deployment.galleries.labelled(gallery)
+            stored = faces_to_calibrate_on(deployment.database, deployment.packs, gallery)
             if model:
                 note(f"The gallery is measured with its own pack, {stored.pack.name}, whatever --model says.")
             engine, origin = FaceEngine(stored.pack, device=device), f"The gallery {gallery}"

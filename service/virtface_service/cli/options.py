@@ -1,12 +1,17 @@
 """Flags that several commands share."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from virtface_models.errors import InvalidRequest
-from virtface_models.pipeline.choose import FaceChoice
+from virtface_models.options import FaceChoice, PhotoOptions, Search
+from virtface_service.cli.flag_groups import Group
+
+if TYPE_CHECKING:
+    from virtface_service.deployment import Deployment
 
 Gallery = Annotated[str, typer.Argument(help="The gallery's name.")]
 Model = Annotated[
@@ -34,14 +39,6 @@ Fmr = Annotated[float | None, typer.Option("--fmr", help="The wanted chance that
 Fpir = Annotated[float | None, typer.Option("--fpir", help="The wanted chance that a stranger matches anyone.")]
 Threshold = Annotated[float | None, typer.Option("--threshold", help="A cosine to use in place of an error rate.")]
 Aligned = Annotated[bool, typer.Option("--aligned", help="The images are ready crops: skip detection.")]
-Face = Annotated[FaceChoice, typer.Option("--face", help="Which face to take from a photo with several.")]
-OneFace = Annotated[FaceChoice | None, typer.Option("--face", help="Take one face from each photo. Default: all.")]
-Search = Annotated[
-    Literal["thorough", "quick"],
-    typer.Option("--search", help="quick looks once, upright: for a camera feed."),
-]
-MinFace = Annotated[int | None, typer.Option("--min-face", min=0, help="Ignore faces under this many pixels wide.")]
-Liveness = Annotated[bool, typer.Option("--liveness", help="Check that each face is live, not a print or a screen.")]
 LivenessThreshold = Annotated[
     float,
     typer.Option(
@@ -50,7 +47,6 @@ LivenessThreshold = Annotated[
         help="The score that a face must reach to be live, where that is checked.",
     ),
 ]
-LIVENESS_THRESHOLD = 0.5  # The engine's default, which cannot be imported without NumPy.
 Unique = Annotated[
     bool | None,
     typer.Option("--unique/--no-unique", help="Refuse a face that matches someone else. Default: the gallery's."),
@@ -60,6 +56,43 @@ Where = Annotated[
     list[str] | None, typer.Option("--where", help="KEY:VALUE. Keep people whose metadata has this value. Repeatable.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+
+def _photo_options(
+    face: Annotated[
+        FaceChoice | None,
+        typer.Option(help="Take this one face of each photo. Default: all, or the dominant one in enrolling."),
+    ] = None,
+    aligned: Aligned = False,
+    search: Annotated[Search, typer.Option(help="quick looks once, upright: for a camera feed.")] = "thorough",
+    min_face: Annotated[int | None, typer.Option(min=0, help="Ignore faces under this many pixels wide.")] = None,
+    liveness: Annotated[bool, typer.Option("--liveness", help="Check that each face is no print or screen.")] = False,
+) -> PhotoOptions:
+    return PhotoOptions.of(**locals())
+
+
+@dataclass(frozen=True)
+class Site:
+    """The flags that say which deployment is meant."""
+
+    model: Model = None
+    device: Device = "cpu"
+    liveness_threshold: LivenessThreshold = 0.5  # The engine's default, which cannot be imported without NumPy.
+    data_dir: DataDir = None
+    database_url: DatabaseUrl = None
+
+    def open(self, *, upgrade: bool = True) -> "Deployment":
+        from virtface_service.deployment import Deployment
+
+        return Deployment(**vars(self), upgrade=upgrade)
+
+
+Photo = Annotated[PhotoOptions, Group(_photo_options)]
+UncheckedPhoto = Annotated[PhotoOptions, Group(_photo_options, without=("liveness",))]
+BothPhotos = Annotated[PhotoOptions, Group(_photo_options, without=("face", "aligned", "liveness"))]
+Engines = Annotated[Site, Group(Site)]
+Packs = Annotated[Site, Group(Site, without=("device", "liveness_threshold"))]
+Records = Annotated[Site, Group(Site, without=("model", "device", "liveness_threshold"))]
 
 
 def check_csv(path: Path | None, flag: str) -> None:

@@ -1,49 +1,46 @@
 """`virtface verify` and `virtface embed`: photos in, and nothing stored."""
 
 from collections import Counter
-from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from virtface_models.errors import InvalidRequest, Unavailable, VirtfaceError
-from virtface_models.pipeline.choose import FaceChoice
+from virtface_models.options import FaceChoice, PhotoOptions
 from virtface_models.terminal import note, progress, say, say_json
 from virtface_service.cli import options
+from virtface_service.cli.flag_groups import grouped
 
 if TYPE_CHECKING:
-    from virtface_models import Face, FaceEngine
+    from virtface_models import Face, Verification
     from virtface_models.packs.pack import Pack
-    from virtface_service.answers import Verification
 
 commands = typer.Typer()
 
 
 @commands.command()
+@grouped
 def verify(
     context: typer.Context,
     a: Annotated[Path, typer.Argument(help="A photo.")],
     b: Annotated[Path, typer.Argument(help="Another photo.")],
-    model: options.Model = None,
     fmr: options.Fmr = None,
     threshold: options.Threshold = None,
     face_a: Annotated[FaceChoice, typer.Option(help="Which face of A is meant, if it has several.")] = "dominant",
     face_b: Annotated[FaceChoice, typer.Option(help="The same for B.")] = "dominant",
     aligned_a: Annotated[bool, typer.Option("--aligned-a", help="A is an aligned crop: skip detection.")] = False,
     aligned_b: Annotated[bool, typer.Option("--aligned-b", help="The same for B.")] = False,
-    search: options.Search = "thorough",
-    min_face: options.MinFace = None,
     liveness_a: Annotated[bool, typer.Option("--liveness-a", help="Match only if A's face is live.")] = False,
     liveness_b: Annotated[bool, typer.Option("--liveness-b", help="The same for B.")] = False,
-    liveness_threshold: options.LivenessThreshold = options.LIVENESS_THRESHOLD,
     gallery: Annotated[
         str | None, typer.Option(help="Judge with this gallery's pack and rate, and its people as the cohort.")
     ] = None,
-    device: options.Device = "cpu",
-    data_dir: options.DataDir = None,
-    database_url: options.DatabaseUrl = None,
+    *,
+    both: options.BothPhotos,
+    site: options.Engines,
     as_json: options.Json = False,
 ) -> None:
     """Say whether two photos show the same person.
@@ -52,29 +49,21 @@ def verify(
 
     \b
     Example:
-      virtface verify samples/s1/1.png samples/s1/3.png
+      virtface verify selfie.jpg passport.jpg
     """
-    wanted: dict[str, Any] = {"fmr": fmr, "threshold": threshold, "face_a": face_a, "face_b": face_b}
-    wanted |= {"aligned_a": aligned_a, "aligned_b": aligned_b, "liveness_a": liveness_a, "liveness_b": liveness_b}
-    wanted |= {"search": search, "min_face": min_face}
-    if gallery is None:
-        from virtface_models import FaceEngine
-        from virtface_service.answers import Verification
+    from virtface_models import FaceEngine
 
-        engine = FaceEngine(_pack(context), device=device, threads=1, liveness_threshold=liveness_threshold)
-        result, judge = Verification(**engine.verify(a, b, **wanted).to_json()), engine.pack.name
+    pair = PhotoOptions.of_pair(**vars(both), **{k: v for k, v in context.params.items() if k.endswith(("_a", "_b"))})
+    if gallery is None:
+        pack = _pack(context, site, gallery)
+        engine = FaceEngine(pack, device=site.device, threads=1, liveness_threshold=site.liveness_threshold)
+        result, judge = engine.verify_pair((a, b), pair, fmr=fmr, threshold=threshold), engine.pack.name
     else:
-        from virtface_service.deployment import Deployment
         from virtface_service.galleries.importing.sources import read_photo
 
-        with Deployment(
-            data_dir=data_dir,
-            database_url=database_url,
-            model=model,
-            device=device,
-            liveness_threshold=liveness_threshold,
-        ) as deployment:
-            result = deployment.photos.verify(read_photo(a), read_photo(b), gallery=gallery, **wanted)
+        with site.open() as deployment:
+            photos = read_photo(a), read_photo(b)
+            result = deployment.photos.verify(photos, pair, gallery=gallery, fmr=fmr, threshold=threshold)
         judge = f"gallery '{gallery}'"
     if as_json:
         say_json(result.to_json())
@@ -84,21 +73,15 @@ def verify(
 
 
 @commands.command()
+@grouped
 def embed(
     context: typer.Context,
     paths: Annotated[list[Path], typer.Argument(help="Photos, or folders of them.")],
     out: Annotated[Path | None, typer.Option(help="Write NumPy arrays, a row for each face, to this .npz.")] = None,
-    model: options.Model = None,
-    face: options.OneFace = None,
-    aligned: options.Aligned = False,
-    search: options.Search = "thorough",
-    min_face: options.MinFace = None,
-    liveness: options.Liveness = False,
-    liveness_threshold: options.LivenessThreshold = options.LIVENESS_THRESHOLD,
     gallery: Annotated[str | None, typer.Option(help="Use this gallery's pack.")] = None,
-    device: options.Device = "cpu",
-    data_dir: options.DataDir = None,
-    database_url: options.DatabaseUrl = None,
+    *,
+    photo: options.Photo,
+    site: options.Engines,
     as_json: Annotated[bool, typer.Option("--json", help="With --out, print the summary as JSON.")] = False,
 ) -> None:
     """Embed the faces in photos, on every core.
@@ -108,22 +91,20 @@ def embed(
 
     \b
     Example:
-      virtface embed samples/s1 samples/s2 --out faces.npz
+      virtface embed photos/ --out faces.npz
     """
     from virtface_models import FaceEngine
     from virtface_models.labelled.bulk import each_result
     from virtface_models.labelled.face_arrays import face_arrays
     from virtface_models.labelled.folders import photo_files
-    from virtface_models.pipeline.detect import check_search
 
-    check_search(search, min_face, face or "dominant")
     files = photo_files(paths)
     if not files:
         raise InvalidRequest(f"There are no files in {', '.join(map(str, paths))}. Give photos, or folders of them.")
-    if liveness and out:
+    if photo.liveness and out:
         raise InvalidRequest("An .npz has no place for the liveness result. Leave out --out to get it as JSON.")
-    engine = FaceEngine(_pack(context), device=device, liveness_threshold=liveness_threshold)
-    faces_in = face_finder(engine, face, aligned=aligned, liveness=liveness, search=search, min_face=min_face)
+    engine = FaceEngine(_pack(context, site, gallery), device=site.device, liveness_threshold=site.liveness_threshold)
+    faces_in = partial(engine.find, options=photo)
     counts = dict.fromkeys(("photos", "faces", "without_face", "skipped"), 0)
     flags: Counter[str] = Counter()
     with face_arrays(out, engine.pack) if out else nullcontext() as add, progress("Embedding") as advance:
@@ -156,27 +137,20 @@ def embed(
         say(f"Wrote {out}: {summary}")
 
 
-def face_finder(engine: "FaceEngine", face: FaceChoice | None, **how: Any) -> "Callable[[Path], list[Face]]":
-    return lambda path: [engine.face(path, face=face, **how)] if face else engine.faces(path, **how)
-
-
-def _pack(context: typer.Context) -> "Pack | str | None":
+def _pack(context: typer.Context, site: options.Site, gallery: str | None) -> "Pack | str | None":
     """A database is asked only when the command line says so. A variable alone must not change a script's model."""
-    given = context.params
-    typed = {name for name in given if getattr(context.get_parameter_source(name), "name", None) == "COMMANDLINE"}
-    model: str | None = given["model"]
-    if given["gallery"] is None and (model or not typed & {"data_dir", "database_url"}):
-        return model
+    sources = [getattr(context.get_parameter_source(name), "name", None) for name in ("data_dir", "database_url")]
+    if gallery is None and (site.model or "COMMANDLINE" not in sources):
+        return site.model
 
-    from virtface_service.deployment import Deployment
     from virtface_service.galleries.base.finding import find_gallery
 
-    with Deployment(data_dir=given["data_dir"], database_url=given["database_url"], model=model) as deployment:
-        if given["gallery"] is None:
+    with site.open() as deployment:
+        if gallery is None:
             return deployment.packs.own()[0]
         with deployment.database.reading() as connection:
-            gallery = find_gallery(connection, given["gallery"])
-        return deployment.packs.of(gallery)
+            row = find_gallery(connection, gallery)
+        return deployment.packs.of(row)
 
 
 def _show(result: "Verification", judge: str) -> None:
@@ -199,4 +173,4 @@ def _show(result: "Verification", judge: str) -> None:
 def _outcome(result: "list[Face] | VirtfaceError") -> dict[str, Any]:
     if isinstance(result, VirtfaceError):
         return {"faces": [], "error": {"code": result.code, "detail": result.detail}}
-    return {"faces": [face.to_json(embedding=True) for face in result], "error": None}
+    return {"faces": [face.to_json() for face in result], "error": None}

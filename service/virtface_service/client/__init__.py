@@ -1,10 +1,12 @@
 """The typed clients of the HTTP API, and the answers that they return."""
 
+from virtface_models.faces import EmbeddedFace
+from virtface_models.faces import ShownFace as Face
+from virtface_models.pipeline.compare import Verification
 from virtface_service.answers import (
     Candidate,
     EnrolledFace,
     Enrolment,
-    Face,
     Gallery,
     Identification,
     IdentifiedFace,
@@ -14,10 +16,8 @@ from virtface_service.answers import (
     Review,
     SimilarPeople,
     StoredFace,
-    Verification,
 )
 from virtface_service.client.clients import AsyncClient, Client
-from virtface_service.client.routes import EmbeddedFace
 
 __all__ = [
     "AsyncClient",

@@ -11,8 +11,8 @@ from urllib.parse import quote
 import httpx
 
 from virtface_models import errors
+from virtface_models.embedding import Embedding
 from virtface_models.errors import DuplicateFace, InvalidRequest, Overloaded, TooLarge, Unavailable, VirtfaceError
-from virtface_models.pipeline.embedding import Embedding
 from virtface_service.client.photos import Photo, body_of
 
 T = TypeVar("T")

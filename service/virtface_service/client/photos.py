@@ -11,9 +11,9 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 from PIL import ExifTags, Image
 
+from virtface_models.embedding import Embedding
 from virtface_models.errors import InvalidImage, InvalidRequest, ModelMismatch
-from virtface_models.faces import EmbeddingArray, Pixels
-from virtface_models.pipeline.embedding import Embedding
+from virtface_models.faces import Pixels
 
 Photo: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | Pixels
 
@@ -22,7 +22,7 @@ _PNG_MODES = ("1", "L", "LA", "I;16", "P", "RGB", "RGBA")
 
 def body_of(fields: Sequence[tuple[str, Photo | Embedding]], beside: Mapping[str, Any]) -> dict[str, Any]:
     """httpx's arguments: multipart, or JSON where there is an embedding. Files are read now, so a retry is whole."""
-    models = {source.model for _, source in fields if isinstance(source, Embedding | EmbeddingArray)}
+    models = {source.model for _, source in fields if isinstance(source, Embedding)}
     if not models:
         texts = {k: v if isinstance(v, str) else json.dumps(v, allow_nan=False) for k, v in beside.items()}
         # A file's name may be a person's, and the server has no use for it.
@@ -31,8 +31,8 @@ def body_of(fields: Sequence[tuple[str, Photo | Embedding]], beside: Mapping[str
         raise ModelMismatch(f"The embeddings come from different models: {sorted(models)}. Send the photos instead.")
     values: dict[str, list[Any]] = {}
     for field, source in fields:
-        if isinstance(source, Embedding | EmbeddingArray):
-            values.setdefault(field.replace("image", "embedding"), []).append([float(x) for x in source.vector])
+        if isinstance(source, Embedding):
+            values.setdefault(field.replace("image", "embedding"), []).append(source.tolist())
         else:
             values.setdefault(field, []).append(base64.b64encode(_bytes_of(source, field)).decode())
     return {"json": {"model": models.pop(), **beside} | {k: v if len(v) > 1 else v[0] for k, v in values.items()}}

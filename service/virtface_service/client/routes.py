@@ -4,17 +4,18 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from types import EllipsisType
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, Unpack
 
 import httpx
-from pydantic import ConfigDict, Field, SkipValidation
 
+from virtface_models.embedding import Embedding
 from virtface_models.errors import InvalidRequest
-from virtface_models.pipeline.choose import FaceChoice
-from virtface_models.pipeline.embedding import Embedding
+from virtface_models.faces import EmbeddedFace
+from virtface_models.options import PairKeywords, PhotoKeywords
+from virtface_models.pipeline.compare import Verification
 from virtface_service.answers import (
+    Embeddings,
     Enrolment,
-    Face,
     Gallery,
     Identification,
     Model,
@@ -22,43 +23,22 @@ from virtface_service.answers import (
     PersonExport,
     Review,
     SimilarPeople,
-    Verification,
 )
 from virtface_service.client.calls import Call, Listing, without_none
 from virtface_service.client.photos import Photo
 
 T = TypeVar("T")
-Search: TypeAlias = Literal["thorough", "quick"]
-"""The engine's, whose module would load the detectors."""
 Where: TypeAlias = Mapping[str, str | float | bool] | Sequence[str]
 """`{"site": "berlin"}`, or as in the URL: `["site:berlin"]`."""
-
-
-class EmbeddedFace(Face):
-    """`embedding` can stand in for a photo in later calls."""
-
-    model_config = ConfigDict(arbitrary_types_allowed=True)
-
-    embedding: SkipValidation[Embedding] = Field(repr=False)
 
 
 def model() -> Call[Model]:
     return Call(_as(Model), "GET", ["model"])
 
 
-def faces(
-    photo: Photo,
-    *,
-    face: FaceChoice | None = None,
-    aligned: bool = False,
-    liveness: bool = False,
-    search: Search = "thorough",
-    min_face: int | None = None,
-    model: str | None = None,
-) -> Call[list[EmbeddedFace]]:
+def faces(photo: Photo, *, model: str | None = None, **options: Unpack[PhotoKeywords]) -> Call[list[EmbeddedFace]]:
     """Every face with its embedding, largest first; or the one that `face` chooses."""
-    query = {"model": model, "face": face} | _reading(aligned, liveness, search, min_face)
-    return Call(_embedded_faces, "POST", ["embeddings"], query, [("image", photo)])
+    return Call(_embedded_faces, "POST", ["embeddings"], {"model": model, **options}, [("image", photo)])
 
 
 def verify(
@@ -67,24 +47,15 @@ def verify(
     *,
     fmr: float | None = None,
     threshold: float | None = None,
-    face_a: FaceChoice = "dominant",
-    face_b: FaceChoice = "dominant",
-    aligned_a: bool = False,
-    aligned_b: bool = False,
-    liveness_a: bool = False,
-    liveness_b: bool = False,
-    search: Search = "thorough",
-    min_face: int | None = None,
     gallery: str | None = None,
     model: str | None = None,
+    **options: Unpack[PairKeywords],
 ) -> Call[Verification]:
     """Are these the same person? `fmr` is the wanted chance that two different people match.
 
     A `gallery` lends its pack, and its people as the cohort. `model` is the id or name of a pack in use.
     """
-    query: dict[str, Any] = {"fmr": fmr, "threshold": threshold, "face_a": face_a, "face_b": face_b}
-    query |= {"aligned_a": aligned_a, "aligned_b": aligned_b, "gallery": gallery, "model": model}
-    query |= {"liveness_a": liveness_a or None, "liveness_b": liveness_b or None} | _searching(search, min_face)
+    query = {"fmr": fmr, "threshold": threshold, "gallery": gallery, "model": model, **options}
     return Call(_as(Verification), "POST", ["verify"], query, [("image_a", a), ("image_b", b)])
 
 
@@ -137,12 +108,8 @@ def enroll(
     expires_at: datetime | str | None = None,
     unique: bool | None = None,
     replace: bool = False,
-    face: FaceChoice = "dominant",
-    aligned: bool = False,
     force: bool = False,
-    liveness: bool = False,
-    search: Search = "thorough",
-    min_face: int | None = None,
+    **options: Unpack[PhotoKeywords],
 ) -> Call[Enrolment]:
     """Add all of the photos or none, creating the person if need be. `force` admits a poor face.
 
@@ -150,8 +117,7 @@ def enroll(
     """
     if not photos:
         raise InvalidRequest("Give at least one photo to enrol.")
-    query: dict[str, Any] = {"face": face, "force": force, "unique": unique, "replace": replace or None}
-    query |= _reading(aligned, liveness, search, min_face)
+    query = {"force": force, "unique": unique, "replace": replace, **options}
     details = without_none({"name": name, "metadata": dict(metadata or {}) or None, "expires_at": _time(expires_at)})
     images = [("image", photo) for photo in photos]
     return Call(_as(Enrolment), "POST", _under(gallery, person, "faces"), query, images, details)
@@ -165,15 +131,10 @@ def identify(
     fpir: float | None = None,
     threshold: float | None = None,
     where: Where | None = None,
-    face: FaceChoice | None = None,
-    aligned: bool = False,
-    liveness: bool = False,
-    search: Search = "thorough",
-    min_face: int | None = None,
+    **options: Unpack[PhotoKeywords],
 ) -> Call[Identification]:
     """Who is each face? `fpir` is the wanted chance that a stranger matches anyone who passes `where`."""
-    query = {"top_k": top_k, "fpir": fpir, "threshold": threshold, "where": _conditions(where), "face": face}
-    query |= _reading(aligned, liveness, search, min_face)
+    query = {"top_k": top_k, "fpir": fpir, "threshold": threshold, "where": _conditions(where), **options}
     return Call(_as(Identification), "POST", ["galleries", gallery, "identify"], query, [("image", photo)])
 
 
@@ -184,14 +145,10 @@ def verify_person(
     *,
     fmr: float | None = None,
     threshold: float | None = None,
-    face: FaceChoice = "dominant",
-    aligned: bool = False,
-    liveness: bool = False,
-    search: Search = "thorough",
-    min_face: int | None = None,
+    **options: Unpack[PhotoKeywords],
 ) -> Call[Verification]:
     """Is this the enrolled person that they claim to be?"""
-    query = {"fmr": fmr, "threshold": threshold, "face": face} | _reading(aligned, liveness, search, min_face)
+    query = {"fmr": fmr, "threshold": threshold, **options}
     return Call(_as(Verification), "POST", _under(gallery, person, "verify"), query, [("image", photo)])
 
 
@@ -255,15 +212,6 @@ def _under(gallery: str, person: str, *rest: str) -> list[str]:
     return ["galleries", gallery, "people", person, *rest]
 
 
-def _reading(aligned: bool, liveness: bool, search: Search, min_face: int | None) -> dict[str, Any]:
-    return {"aligned": aligned, "liveness": liveness or None} | _searching(search, min_face)
-
-
-def _searching(search: Search, min_face: int | None) -> dict[str, Any]:
-    """A default is left out, so that an older server does not refuse the request."""
-    return {"search": None if search == "thorough" else search, "min_face": min_face}
-
-
 def _conditions(where: Where | None) -> list[str] | None:
     if not isinstance(where, Mapping):
         return None if where is None else [where] if isinstance(where, str) else list(where)
@@ -290,8 +238,4 @@ def _deletion(path: list[str]) -> Call[None]:
 
 
 def _embedded_faces(response: httpx.Response) -> list[EmbeddedFace]:
-    body = response.json()
-    return [
-        EmbeddedFace(**face | {"embedding": Embedding(face["embedding"], body["model"])})
-        for face in body["results"][0]["faces"]
-    ]
+    return list(Embeddings.read(**response.json()).results[0].faces)

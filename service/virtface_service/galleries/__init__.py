@@ -1,3 +1,3 @@
-"""Galleries of enrolled people. `galleries.Galleries` is the way in."""
+"""Galleries of enrolled people. Each package here does one job, and `Deployment` holds the way in to each."""
 
 MOST_CANDIDATES = 100

@@ -1,35 +1,20 @@
-"""Galleries themselves, and the way in to enrolling, matching and their `people`."""
+"""Creates, describes, changes and deletes galleries."""
 
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
-from virtface_models.engine import Embedding, FaceChoice, Search
-from virtface_models.errors import Forbidden, InvalidRequest, ModelMismatch, NotFound, Protected
+from virtface_models.errors import Forbidden, ModelMismatch, NotFound, Protected
 from virtface_models.pipeline.decide import DEFAULT_FMR, DEFAULT_FPIR, decide_search
 from virtface_models.pipeline.liveness import missing_weights
-from virtface_service.answers import (
-    Enrolment,
-    Gallery,
-    GalleryPage,
-    Identification,
-    Verification,
-)
+from virtface_service.answers import Gallery, GalleryPage
 from virtface_service.audit import audit
-from virtface_service.galleries import MOST_CANDIDATES
 from virtface_service.galleries.base import validation
-from virtface_service.galleries.base.finding import GalleryChanged, find_gallery, with_retries
+from virtface_service.galleries.base.finding import GalleryChanged, find_gallery, retried
 from virtface_service.galleries.base.indexes import Indexes
-from virtface_service.galleries.base.where import Where
-from virtface_service.galleries.enrolment.enroller import Enroller, Terms
-from virtface_service.galleries.matching.matcher import Matcher
-from virtface_service.galleries.matching.probe import Probe
-from virtface_service.galleries.model_change.labelled import GalleryFaces
 from virtface_service.galleries.people.expiry import erase_expired
-from virtface_service.galleries.people.records import People
 from virtface_service.jobs import check_wanted, note_progress
 from virtface_service.packs_in_use import PacksInUse
 from virtface_service.store import change_log, gallery_rows, pack_rows
@@ -38,26 +23,20 @@ from virtface_service.store.gallery_rows import GalleryRow
 
 _log = logging.getLogger("virtface.models")
 _PURGE_BATCH = 1000
-_CALIBRATED_FACES = 20_000
 
 
 class Galleries:
-    def __init__(
-        self, database: Database, packs: PacksInUse, indexes: Indexes, on_stage: Callable[[str, float], None] | None
-    ) -> None:
+    def __init__(self, database: Database, packs: PacksInUse, indexes: Indexes) -> None:
         self._database = database
         self._packs = packs
         self._indexes = indexes
-        self._matcher = Matcher(database, packs, indexes, on_stage)
-        self.enroller = Enroller(database, packs, indexes)
-        self.people = People(database, packs, indexes)
 
     def put(self, gallery: str, settings: Mapping[str, Any], *, admin: bool = True) -> tuple[Gallery, bool]:
         """Create the gallery if it is absent, and change the settings given. Also says whether it was created."""
         name, values = validation.gallery_name(gallery), validation.gallery_settings(settings)
         if admin and "retention_days" in values:
             erase_expired(self._database)  # A longer retention must not bring back those who are gone already.
-        row, created = with_retries(lambda: self._put(name, values, admin))
+        row, created = self._put(name, values, admin)
         if created or values:
             audit("gallery_created" if created else "gallery_changed", row, settings=values)
         if values.get("require_liveness"):
@@ -110,92 +89,7 @@ class Galleries:
                 time.sleep(0.01)  # Another process gets SQLite's lock only if it finds it free.
         self._database.flush_erasures()
 
-    def enroll(
-        self,
-        gallery: str,
-        person: str,
-        sources: Sequence[bytes | Embedding],
-        *,
-        face: FaceChoice = "dominant",
-        aligned: bool = False,
-        force: bool = False,
-        liveness: bool = False,
-        search: Search = "thorough",
-        min_face: int | None = None,
-        details: Mapping[str, Any] | None = None,
-        unique: bool | None = None,
-        replace: bool = False,
-        admin: bool = True,
-    ) -> Enrolment:
-        """Store one face from each source, or none at all. `force` accepts a poor face, but never a `not_live` one."""
-        terms = Terms(details or {}, unique, replace, admin)
-        prepare = partial(
-            self.enroller.prepare,
-            gallery,
-            person,
-            sources,
-            face=face,
-            aligned=aligned,
-            force=force,
-            liveness=liveness,
-            search=search,
-            min_face=min_face,
-        )
-        return self.enroller.enroll(prepare, terms=terms)
-
-    def verify(
-        self,
-        gallery: str,
-        person: str,
-        source: bytes | Embedding,
-        *,
-        fmr: float | None = None,
-        threshold: float | None = None,
-        face: FaceChoice = "dominant",
-        aligned: bool = False,
-        liveness: bool = False,
-        search: Search = "thorough",
-        min_face: int | None = None,
-        crops: bool = False,
-    ) -> Verification:
-        probe = Probe(source, face, aligned, liveness, search, min_face)
-        return with_retries(
-            lambda: self._matcher.verify(gallery, person, probe, fmr=fmr, threshold=threshold, crops=crops)
-        )
-
-    def identify(
-        self,
-        gallery: str,
-        source: bytes | Embedding,
-        *,
-        top_k: int = 5,
-        fpir: float | None = None,
-        threshold: float | None = None,
-        where: Sequence[str] = (),
-        face: FaceChoice | None = None,
-        aligned: bool = False,
-        liveness: bool = False,
-        search: Search = "thorough",
-        min_face: int | None = None,
-        crops: bool = False,
-    ) -> Identification:
-        """Every face of the photo, or just the one that `face` chooses, among the people who meet `where`."""
-        top_k, among = validation.count(top_k, "top_k", MOST_CANDIDATES), Where.parse(where)
-        probe = Probe(source, face, aligned, liveness, search, min_face)
-        return with_retries(
-            lambda: self._matcher.identify(
-                gallery, probe, among, top_k=top_k, fpir=fpir, threshold=threshold, crops=crops
-            )
-        )
-
-    def labelled(self, gallery: str) -> GalleryFaces:
-        """Its people's faces, to calibrate its pack on."""
-        with self._database.reading() as connection:
-            row = find_gallery(connection, gallery)
-        if not row.faces:
-            raise InvalidRequest("The gallery has no faces to measure. Enrol two or more photos of each person first.")
-        return GalleryFaces(self._database, row, self._packs.of(row), most=_CALIBRATED_FACES)
-
+    @retried
     def _put(self, name: str, values: dict[str, Any], admin: bool) -> tuple[GalleryRow, bool]:
         with self._database.writing() as connection:
             if row := gallery_rows.find(connection, name, lock=True):

@@ -12,9 +12,10 @@ from typing import Any
 from sqlalchemy import Connection, MetaData, Table, insert, select
 
 from virtface_models.faces import Defects, Pixels
+from virtface_models.imaging.crops import decode_crop
 from virtface_models.pipeline.assess import measure_defects
 from virtface_service.store.erasure import erase
-from virtface_service.store.face_rows import crops_of, decode_crop
+from virtface_service.store.face_rows import crops_of
 
 _log = logging.getLogger("virtface.store")
 _AT_ONCE = 200

@@ -16,7 +16,7 @@ from virtface_service.store.gallery_rows import GalleryRow
 from virtface_service.store.schema import changes
 
 KEPT = 100_000
-_TRIM_EVERY = 100
+TRIM_EVERY = 100
 
 
 def append(connection: Connection, gallery: GalleryRow, face_numbers: Sequence[int], **values: Any) -> GalleryRow:
@@ -24,7 +24,7 @@ def append(connection: Connection, gallery: GalleryRow, face_numbers: Sequence[i
     position = {"revision": gallery.revision + 1, "stamp": secrets.randbits(63)}
     entry = {"gallery_id": gallery.id, "face_numbers": json.dumps(list(face_numbers)), **position}
     connection.execute(insert(changes), entry)
-    if position["revision"] % _TRIM_EVERY == 0:
+    if position["revision"] % TRIM_EVERY == 0:
         _trim(connection, gallery, up_to=gallery.revision - KEPT)
     return gallery_rows.change(connection, gallery, **position, **values)
 

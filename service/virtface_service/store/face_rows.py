@@ -1,6 +1,5 @@
 """Faces with their crops and embeddings. All three share the face's number."""
 
-import io
 import json
 import secrets
 from collections.abc import Iterator, Sequence
@@ -9,10 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 from sqlalchemy import ColumnElement, Connection, Row, Select, and_, bindparam, exists, func, insert, select, tuple_
 
-from virtface_models.faces import CROP_SIZE, Defects, Floats, Pixels
+from virtface_models.faces import Defects, Floats
 from virtface_service.store import dismissal_rows
 from virtface_service.store.erasure import erase
 from virtface_service.store.gallery_rows import GalleryRow
@@ -168,15 +166,6 @@ def sample(connection: Connection, gallery_id: int, *, each: int, limit: int) ->
 def crops_of(connection: Connection, gallery_id: int, numbers: Sequence[int]) -> dict[int, bytes]:
     query = select(crops.c.number, crops.c.png).where(crops.c.gallery_id == gallery_id)
     return {n: png for some in _chunks(numbers) for n, png in connection.execute(query.where(crops.c.number.in_(some)))}
-
-
-def decode_crop(png: bytes | None) -> Pixels | None:
-    """None if there is none, or it is damaged."""
-    try:
-        with Image.open(io.BytesIO(png or b""), formats=["PNG"]) as image:
-            return np.asarray(image.convert("RGB")) if image.size == (CROP_SIZE, CROP_SIZE) else None
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
-        return None
 
 
 def vectors_of(connection: Connection, gallery: GalleryRow, numbers: Sequence[int]) -> Iterator[Vectors]:

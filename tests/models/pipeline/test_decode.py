@@ -243,6 +243,7 @@ def test_limits_are_exact():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 @pytest.mark.usefixtures("with_sface")
+@pytest.mark.slow
 def test_bombs_at_once_stay_under_a_gibibyte(tmp_path):
     (tmp_path / "past the limit").write_bytes(png_of_zeros(40_000, 40_000, 40_000))
     (tmp_path / "within it").write_bytes(png_of_zeros(10_900, 10_900, 10_900, colour=True))

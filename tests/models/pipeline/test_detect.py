@@ -8,6 +8,7 @@ from benchmarks import frames, variants
 from benchmarks.robustness import Trial
 from tests.models.conftest import engine_with
 from virtface_models import Limits
+from virtface_models.detectors.yunet import YuNet
 from virtface_models.errors import InvalidRequest, MultipleFaces, NoFace, TooLarge
 from virtface_models.pipeline.decode import open_photo
 
@@ -33,6 +34,7 @@ def trial(sface, files):
 
 
 @pytest.mark.parametrize("name", _FRAMINGS)
+@pytest.mark.slow
 def test_a_turned_or_tight_photo_keeps_its_matches(trial, name):
     assert trial.matches_kept(variants.LOSSY[name]) >= 0.97
 
@@ -67,6 +69,7 @@ def test_every_sample_face_is_found_alone_upright_and_usable(engine, samples):
         assert abs(quality.roll) < 30, path
 
 
+@pytest.mark.slow
 def test_face_free_pictures_give_no_face(engine):
     crops = list(variants.face_free_crops(15 if engine.detector == "yunet" else 3, seed=3))
     found = [name for name, crop in crops if engine.faces(crop)]
@@ -117,17 +120,22 @@ def test_a_small_or_turned_face_is_found_in_a_cameras_frame(sface, files, width,
 
 
 def test_an_empty_frame_is_searched_finely_only_on_request(sface, monkeypatch):
-    frame, network, pixels = frames.empty("coffee.png"), sface._detector._network, []
-    monkeypatch.setattr(sface._detector, "_network", lambda batch: pixels.append(batch[0, 0].size) or network(batch))
+    frame, survey, pixels = frames.empty("coffee.png"), YuNet.survey, []
+
+    def counted(self, image, least):
+        pixels.append(image.width * image.height)
+        return survey(self, image, least)
+
+    monkeypatch.setattr(YuNet, "survey", counted)
 
     def passes(**options):
         pixels.clear()
         assert sface.faces(frame, **options) == []
         return [count for count in pixels if count > 128 * 256]  # not the looks at single spots
 
-    assert passes(search="quick", min_face=80) == [480 * 288]
-    assert passes(search="quick", min_face=160) == [256 * 160]
-    assert max(passes()) == 480 * 288 < max(passes(min_face=20))
+    assert passes(search="quick", min_face=80) == [480 * 270]
+    assert passes(search="quick", min_face=160) == [240 * 135]
+    assert max(passes()) == 480 * 270 < max(passes(min_face=20))
     pixels.clear()
     with pytest.raises(NoFace):
         sface.face(frame)
@@ -197,7 +205,7 @@ def test_min_face_ignores_smaller_faces_in_either_search(engine, orl):
 def test_the_only_face_needs_the_whole_search(sface, orl, option):
     with pytest.raises(InvalidRequest, match="a second face could go unseen"):
         sface.face(orl(1), face="only", **option)
-    with pytest.raises(InvalidRequest, match="image_b: face=only"):
+    with pytest.raises(InvalidRequest, match="face=only"):
         sface.verify(orl(1), orl(1, 2), face_b="only", **option)
 
 

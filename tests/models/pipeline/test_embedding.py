@@ -5,19 +5,16 @@ import pytest
 
 from virtface_models import Embedding
 from virtface_models.errors import ModelMismatch
-from virtface_models.faces import EmbeddingArray
 
 VECTOR = np.array([0.6, 0.8], np.float32)
-KINDS = [EmbeddingArray.of(VECTOR, "m"), Embedding(VECTOR.tolist(), "m")]
 
 
-@pytest.mark.parametrize("a", KINDS, ids=["engine", "client"])
-@pytest.mark.parametrize("b", KINDS, ids=["engine", "client"])
-def test_code_for_either_kind_of_embedding_works_with_both(a, b):
-    assert type(a @ b) is np.float32
+def test_an_embedding_is_an_array_that_knows_its_model():
+    a, b = Embedding(VECTOR, "m"), Embedding(VECTOR.tolist(), "m")
+    assert type(a @ a) is np.float32
     assert (a @ b, np.linalg.norm(a - b), np.dot(a, VECTOR)) == pytest.approx((1, 0, 1))
     assert (a.shape, len(a), a[1], a.tolist(), np.stack([a, b]).shape) == ((2,), 2, VECTOR[1], VECTOR.tolist(), (2, 2))
-    assert Embedding(a.vector, a.model) == Embedding(b, "m") != Embedding(b, "other")
+    assert (a == Embedding(a.vector, a.model)).all()
     assert pickle.loads(pickle.dumps(a)).model == "m"
 
 
@@ -25,4 +22,4 @@ def test_a_faces_embedding_stands_in_for_its_photo(bundled, orl):
     embedding = bundled.face(orl(1)).embedding
     assert bundled.verify(embedding, embedding).similarity == pytest.approx(1)
     with pytest.raises(ModelMismatch, match="embedding_a"):
-        bundled.verify(EmbeddingArray.of(embedding, "another"), embedding)
+        bundled.verify(Embedding(embedding, "another"), embedding)

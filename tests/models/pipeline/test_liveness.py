@@ -13,7 +13,6 @@ from tests.conftest import SHARED, require
 from virtface_models import Box, Embedding, FaceEngine, Limits
 from virtface_models.errors import InvalidRequest, NotFound, NotLive, Unavailable
 from virtface_models.evaluation.liveness import Verdict, frame_rate, measure_liveness
-from virtface_models.limits import PixelBudget
 from virtface_models.packs.hub import HubFile
 from virtface_models.pipeline.decode import open_photo
 from virtface_models.pipeline.liveness import LIVENESS_FILES, LivenessCheck, missing_weights, patches
@@ -31,7 +30,7 @@ def _frames():
 
 
 def opened(source):
-    return open_photo(source, Limits(), PixelBudget(10**9))
+    return open_photo(source, Limits())
 
 
 @pytest.mark.parametrize(("frame", "live"), [(LIVE, True), (PRINT, False), (SCREEN, False)], ids=["live", "1", "2"])

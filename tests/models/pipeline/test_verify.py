@@ -63,13 +63,17 @@ def test_an_embedding_stands_in_for_a_photo(bundled, orl, scale):
         ([1.0] * 127 + [float("inf")], "not finite"),
         ([1.0] * 512, "512 numbers"),
         ([[1.0] * 128], "flat list"),
-        (["a"] * 128, "flat list"),
-        ([10**400] * 128, "flat list"),
     ],
 )
 def test_a_bad_embedding_is_refused(bundled, orl, vector, words):
     with pytest.raises(InvalidRequest, match=f"embedding_b: .*{words}"):
         bundled.verify(orl(1), Embedding(vector, bundled.pack.id))
+
+
+@pytest.mark.parametrize("vector", [["a"] * 128, [10**400] * 128])
+def test_an_embedding_is_made_of_numbers(vector):
+    with pytest.raises(InvalidRequest, match="flat list"):
+        Embedding(vector, "m")
 
 
 def test_an_error_names_its_field(bundled, orl):

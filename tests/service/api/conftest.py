@@ -1,5 +1,6 @@
 """One keyless server for the tests that only send requests, and the pictures that they send."""
 
+import copy
 import io
 import re
 import uuid
@@ -80,7 +81,10 @@ def refused(response, status, code):
 
 def conforms(schema, body):
     """Stricter than OpenAPI, which lets an answer hold fields that nobody documented."""
-    assert schema.model_validate(body, extra="forbid").to_json() == body
+    read = (
+        schema.read(**copy.deepcopy(body)) if hasattr(schema, "read") else schema.model_validate(body, extra="forbid")
+    )
+    assert read.to_json() == body
     return body
 
 

@@ -8,6 +8,7 @@ from sqlalchemy import update
 
 from tests.service.api.conftest import MODEL, NEEDS, conforms, in_process, refused, serving
 from tests.service.api.wire import exchange, head
+from virtface_models import Verification
 from virtface_service import answers
 from virtface_service.api.app import close_app, create_app
 from virtface_service.api.auth.access import make_first_key
@@ -111,7 +112,7 @@ def test_a_match_key_gets_decisions_and_no_score(keyed, ada, ada_again, bob):
         pair = keyed.http.post("/v1/verify", files={"image_a": ada, "image_b": photo}, headers=key)
         (face,) = conforms(answers.Identification, found.json())["faces"]
         assert face["match"] == ({"person": "ada"} if is_ada else None)
-        assert conforms(answers.Verification, claim.json())["match"] == pair.json()["match"] == is_ada
+        assert conforms(Verification, claim.json())["match"] == pair.json()["match"] == is_ada
         assert claim.json()["face_b"] is None
         assert not re.search("similarity|candidates|embedding", found.text + claim.text + pair.text)
 

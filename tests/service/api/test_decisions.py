@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.service.api.conftest import conforms, in_process, refused
 from tests.service.stored import embedding, fill_gallery
-from virtface_models import Flag
+from virtface_models import Decision, Flag, Verification
 from virtface_service import answers
 from virtface_service.api.auth import match_keys
 from virtface_service.deployment import Deployment
@@ -41,11 +41,9 @@ def codes(answer):
 def test_a_match_key_sees_nothing_of_a_raised_threshold(http, ada, ada_again):
     door, pair = http.key("match", "staff"), {"image_a": ada, "image_b": ada_again}
     plain = http.post("/v1/verify", files=pair).json()
-    decision = {name: plain[name] for name in answers.Decision.model_fields}
+    decision = {name: plain[name] for name in Decision.model_fields}
     for route, body in (("/v1/verify?gallery=staff", {"files": pair}), (f"{STAFF}/people/p3/verify", {"content": ada})):
-        full, seen = (
-            conforms(answers.Verification, http.post(route, headers=key, **body).json()) for key in ({}, door)
-        )
+        full, seen = (conforms(Verification, http.post(route, headers=key, **body).json()) for key in ({}, door))
         assert "crowded" in codes(full)
         assert full["threshold"] > plain["threshold"]
         same = {name: full[name] for name in ("match", "face_a", "face_b", "same_picture")}
@@ -65,7 +63,7 @@ def test_a_match_key_sees_nothing_of_a_raised_threshold(http, ada, ada_again):
 def test_a_match_key_is_not_told_that_the_nearest_enrolled_face_is_poor(match, of_pair, shown):
     unraised = {"model": "m", "calibration_id": "c", "threshold": 0.4, "false_match_rate": 1e-4, "extrapolated": False}
     flags = {"flags": [Flag("both_poor", "Both are poor.")], "warnings": ["Both are poor."]}
-    full = answers.Verification(**unraised | flags | {"threshold": 0.6}, match=match, unraised=unraised)
+    full = Verification(**unraised | flags | {"threshold": 0.6}, match=match, same_picture=False, unraised=unraised)
     seen = match_keys.verification(full, of_pair=of_pair)
     assert (len(seen.flags), len(seen.warnings), seen.threshold) == (shown, shown, 0.4)
 

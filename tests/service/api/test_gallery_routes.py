@@ -7,6 +7,7 @@ from PIL import Image
 
 from tests.service.api.conftest import conforms, refused
 from tests.service.api.wire import exchange, head
+from virtface_models import Verification
 from virtface_service import answers
 
 
@@ -25,7 +26,7 @@ def test_a_person_from_enrolment_to_erasure(http, gallery, ada, ada_again, bob, 
     assert Image.open(io.BytesIO(crop.content)).get_format_mimetype() == crop.headers["content-type"]
     assert crop.headers["cache-control"] == "no-store"
 
-    assert conforms(answers.Verification, http.post(f"{person}/verify", content=ada_again).json())["match"]
+    assert conforms(Verification, http.post(f"{person}/verify", content=ada_again).json())["match"]
     assert not http.post(f"{person}/verify", content=bob).json()["match"]
     found = conforms(answers.Identification, http.post(f"{gallery}/identify?crops=true", content=couple).json())
     left, right = sorted(found["faces"], key=lambda face: face["box"]["x"])

@@ -104,9 +104,7 @@ def test_writers_who_hang_up_at_random_lose_no_write_and_bring_nobody_back(tmp_p
     assert {201, 499} <= {event.get("status") for event in server.events()}
     with Deployment(data_dir=tmp_path, database_url=database_url) as stopped:
         assert stopped.galleries.get("g").people == sum(kept)
-        assert all(
-            stopped.galleries.people.get("g", str(number)).faces for number, is_kept in enumerate(kept) if is_kept
-        )
+        assert all(stopped.people.get("g", str(number)).faces for number, is_kept in enumerate(kept) if is_kept)
 
 
 def test_work_that_waited_too_long_is_not_done():

@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from tests.service.api.conftest import conforms, refused
+from virtface_models import Verification
 from virtface_service import answers
 
 
@@ -14,7 +15,7 @@ def verify(http, a, b, **options):
 
 def test_verify_tells_the_same_person_from_another(http, ada, ada_again, bob):
     same, other = verify(http, ada, ada_again).json(), verify(http, ada, bob).json()
-    conforms(answers.Verification, same)
+    conforms(Verification, same)
     assert (same["match"], other["match"]) == (True, False)
     assert same["similarity"] >= same["threshold"] > other["similarity"]
     assert same["false_match_rate"] == pytest.approx(1e-4, rel=0.01)

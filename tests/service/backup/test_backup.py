@@ -19,14 +19,13 @@ from virtface_service.store import change_log, face_rows, gallery_rows, person_r
 
 
 def populate(deployment, pack):
-    galleries = deployment.galleries
-    galleries.put("staff", {"fmr": 0.001, "fpir": 0.02})
-    galleries.put("..\\é\n", {"store_crops": False})
-    galleries.enroll("staff", "Zoë\u2028\n", [picture(1), embedding(pack, 2)], **AS_IT_IS)
-    galleries.people.update("staff", "Zoë\u2028\n", {"name": "Z", "metadata": {"a": [1.5, None, "\0", 10**30]}})
-    galleries.enroll("staff", "bob", [picture(3)], **AS_IT_IS)
-    galleries.people.delete_face(
-        "staff", "faceless", galleries.enroll("staff", "faceless", [picture(4)], **AS_IT_IS).faces[0].id
+    deployment.galleries.put("staff", {"fmr": 0.001, "fpir": 0.02})
+    deployment.galleries.put("..\\é\n", {"store_crops": False})
+    deployment.enroll("staff", "Zoë\u2028\n", [picture(1), embedding(pack, 2)], **AS_IT_IS)
+    deployment.people.update("staff", "Zoë\u2028\n", {"name": "Z", "metadata": {"a": [1.5, None, "\0", 10**30]}})
+    deployment.enroll("staff", "bob", [picture(3)], **AS_IT_IS)
+    deployment.people.delete_face(
+        "staff", "faceless", deployment.enroll("staff", "faceless", [picture(4)], **AS_IT_IS).faces[0].id
     )
     deployment.keys.revoke(deployment.keys.create(name="old", scope="read")[0].id)
     with deployment.database.writing() as connection:
@@ -43,12 +42,12 @@ def safeguards(deployment):
 
 
 def as_users_see_it(deployment):
-    galleries, people = deployment.galleries, everyone(deployment, "staff")
+    people = everyone(deployment, "staff")
     crops = [
-        galleries.people.face_image("staff", p.person, face.id) for p in people for face in p.faces if face.has_crop
+        deployment.people.face_image("staff", p.person, face.id) for p in people for face in p.faces if face.has_crop
     ]
-    answer = galleries.identify("staff", picture(1), aligned=True).to_json()
-    return galleries.page(), people, crops, answer, deployment.keys.list()
+    answer = deployment.identify("staff", picture(1), aligned=True).to_json()
+    return deployment.galleries.page(), people, crops, answer, deployment.keys.list()
 
 
 def restore_from(deployment, file, **options):
@@ -99,8 +98,8 @@ def test_everything_survives_the_way_to_postgresql_and_back(deploy, postgres, so
         )
         assert copy.keys.authenticate(source.secret).name == "door"
         assert copy.engine.pack.id == old_pack.id
-        assert not copy.galleries.enroll("staff", "bob", [picture(3)], **AS_IT_IS).faces[0].created
-        copy.galleries.enroll("staff", "new", [picture(5)], **AS_IT_IS)
+        assert not copy.enroll("staff", "bob", [picture(3)], **AS_IT_IS).faces[0].created
+        copy.enroll("staff", "new", [picture(5)], **AS_IT_IS)
         check_consistent(copy)
 
 
@@ -109,8 +108,8 @@ def test_a_backup_is_of_one_moment_while_others_write(deploy, deployment, databa
     before, server = as_users_see_it(deployment), deploy(database_url=database_url)
 
     def write():
-        server.galleries.people.delete("staff", "bob")
-        server.galleries.enroll("staff", "late", [picture(9)], **AS_IT_IS)
+        server.people.delete("staff", "bob")
+        server.enroll("staff", "late", [picture(9)], **AS_IT_IS)
 
     with once_before(face_rows, "crops_of", write):
         backup(deployment, tmp_path / "faces.zip")
@@ -125,8 +124,8 @@ def test_a_gallery_is_replaced_only_on_request_and_revoked_keys_stay_revoked(
 ):
     restore_from(deployment, file)
     server = deploy(database_url=database_url)
-    server.galleries.people.delete("staff", "bob")
-    server.galleries.enroll("staff", "late", [picture(9)], **AS_IT_IS)
+    server.people.delete("staff", "bob")
+    server.enroll("staff", "late", [picture(9)], **AS_IT_IS)
     server.keys.revoke(source.secret)
     before = everything(deployment)
     with pytest.raises(InvalidRequest, match="--replace"):
@@ -232,7 +231,7 @@ def test_an_edited_or_newer_archive_is_refused(file):
 
 def test_a_fault_found_late_in_a_restore_changes_nothing(deployment, file):
     deployment.galleries.put("staff", {})
-    deployment.galleries.enroll("staff", "precious", [picture(7)], **AS_IT_IS)
+    deployment.enroll("staff", "precious", [picture(7)], **AS_IT_IS)
     before = everything(deployment)
     for edit in (
         lambda lines: lines.replace(b'"embedding":"', b'"embedding":"AAAA'),

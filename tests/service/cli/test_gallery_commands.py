@@ -51,7 +51,7 @@ def test_enroll_lists_what_it_skipped_and_is_safe_to_run_again(virtface, folder,
     }
 
     (zoe / "notes.txt").unlink()
-    monkeypatch.delattr(FaceEngine, "subject")  # Nothing is embedded twice.
+    monkeypatch.delattr(FaceEngine, "template")  # Nothing is embedded twice.
     status, output, _ = virtface("enroll", "staff", "people")
     assert status == 0
     assert "Photos: 0 enrolled, 5 there already, 2 skipped." in output
@@ -81,16 +81,16 @@ def test_identify_answers_for_every_photo_even_after_a_bad_one(virtface, folder,
 
 def test_reembed_names_what_cannot_move_and_needs_force(virtface, deploy, folder, old_pack, new_pack):
     virtface("enroll", "staff", folder)
-    galleries = deploy().galleries
-    face = galleries.enroll("staff", "bare", [embedding(old_pack, 1)]).faces[0]
+    site = deploy()
+    face = site.enroll("staff", "bare", [embedding(old_pack, 1)]).faces[0]
 
     status, output, notes = virtface("reembed", "--model", new_pack.weights.parent)
     assert (status, f"face {face.id} of 'bare'" in output, "--force" in notes) == (2, True, True)
-    assert galleries.get("staff").model == old_pack.id
+    assert site.galleries.get("staff").model == old_pack.id
     assert "would be deleted" in virtface("reembed", "--model", new_pack.weights.parent, "--force", "--dry-run")[1]
     status, output, _ = virtface("reembed", "--model", new_pack.weights.parent, "--force", "--json")
     assert (status, json.loads(output)["galleries"][0]["embedded"]) == (0, 4)
-    assert galleries.get("staff").model == new_pack.id
+    assert site.galleries.get("staff").model == new_pack.id
     assert "keeps its own model" in virtface("enroll", "staff", folder)[2]
 
 
@@ -98,7 +98,7 @@ def test_reembed_warns_of_a_worse_pack_and_a_dry_run_changes_nothing(virtface, d
     deployment = deploy(model="virtface-s1")
     deployment.galleries.put("staff", {})
     for n in range(1, 9):
-        deployment.galleries.enroll("staff", f"s{n}", [(samples / f"s{n}/{k}.png").read_bytes() for k in (1, 2)])
+        deployment.enroll("staff", f"s{n}", [(samples / f"s{n}/{k}.png").read_bytes() for k in (1, 2)])
     before = everything(deployment)
 
     status, output, notes = virtface("reembed", "--dry-run")

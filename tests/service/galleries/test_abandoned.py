@@ -37,23 +37,23 @@ def gone_after(photos):
 
 
 def test_nothing_is_written_for_a_client_that_has_gone(deployment, old_pack):
-    galleries, batch = deployment.galleries, [picture(seed) for seed in (2, 3, 4)]
-    galleries.put("staff", {})
-    (face,) = galleries.enroll("staff", "ada", [embedding(old_pack, 1)]).faces
+    batch = [picture(seed) for seed in (2, 3, 4)]
+    deployment.galleries.put("staff", {})
+    (face,) = deployment.enroll("staff", "ada", [embedding(old_pack, 1)]).faces
     before = everything(deployment)
 
     for photos in range(4):
         with gone_after(photos):
-            galleries.enroll("staff", "bob", batch, **AS_IT_IS)
+            deployment.enroll("staff", "bob", batch, **AS_IT_IS)
     with gone_after(1):
-        deployment.photos.embed(batch, aligned=True)
+        deployment.embed(batch, aligned=True)
     for write in (
-        lambda: galleries.put("guests", {}),
-        lambda: galleries.put("staff", {"fmr": 0.1}),
-        lambda: galleries.people.update("staff", "ada", {"name": "Ada"}),
-        lambda: galleries.people.delete_face("staff", "ada", face.id),
-        lambda: galleries.people.delete("staff", "ada"),
-        lambda: galleries.delete("staff"),
+        lambda: deployment.galleries.put("guests", {}),
+        lambda: deployment.galleries.put("staff", {"fmr": 0.1}),
+        lambda: deployment.people.update("staff", "ada", {"name": "Ada"}),
+        lambda: deployment.people.delete_face("staff", "ada", face.id),
+        lambda: deployment.people.delete("staff", "ada"),
+        lambda: deployment.galleries.delete("staff"),
     ):
         with gone_after(0):
             write()

@@ -21,16 +21,16 @@ from tests.service.stored import (
     picture,
     tiny_pack,
 )
-from virtface_models.engine import Embedding
+from virtface_models.embedding import Embedding
 from virtface_models.errors import Forbidden, InvalidRequest, ModelMismatch, NotFound, Protected, VirtfaceError
 from virtface_models.pipeline.decide import decide
 from virtface_service.store import face_rows
 
 
 @pytest.fixture
-def galleries(deployment):
+def site(deployment):
     deployment.galleries.put("staff", {})
-    return deployment.galleries
+    return deployment
 
 
 def test_put_creates_once_and_changes_only_the_settings_given(deployment):
@@ -46,53 +46,53 @@ def test_put_creates_once_and_changes_only_the_settings_given(deployment):
     ]
 
 
-def test_thresholds_count_faces_and_the_gallery_says_their_cost(galleries, old_pack):
-    galleries.enroll("staff", "ada", [embedding(old_pack, seed) for seed in range(4)])
-    galleries.enroll("staff", "bob", [embedding(old_pack, 9)])
+def test_thresholds_count_faces_and_the_gallery_says_their_cost(site, old_pack):
+    site.enroll("staff", "ada", [embedding(old_pack, seed) for seed in range(4)])
+    site.enroll("staff", "bob", [embedding(old_pack, 9)])
     probe, curve = embedding(old_pack, 2), old_pack.calibration
 
-    verified, identified = galleries.verify("staff", "ada", probe), galleries.identify("staff", probe)
-    gallery = galleries.get("staff")
+    verified, identified = site.verify("staff", "ada", probe), site.identify("staff", probe)
+    gallery = site.galleries.get("staff")
 
     assert (verified.match, verified.similarity) == (True, pytest.approx(1))
     assert verified.threshold == pytest.approx(curve.threshold_for(1e-4 / 4))
     assert identified.threshold == gallery.threshold == pytest.approx(curve.threshold_for(0.01 / 5))
     assert gallery.expected_miss_rate == curve.miss_rate(gallery.threshold)
     assert [candidate.person for candidate in identified.faces[0].candidates] == ["ada", "bob"]
-    assert not galleries.verify("staff", "bob", probe).match
+    assert not site.verify("staff", "bob", probe).match
 
 
-def test_a_request_overrides_the_gallery_which_overrides_the_default(galleries, old_pack):
-    galleries.put("staff", {"fmr": 0.01, "fpir": 0.002})
+def test_a_request_overrides_the_gallery_which_overrides_the_default(site, old_pack):
+    site.galleries.put("staff", {"fmr": 0.01, "fpir": 0.002})
     probe = embedding(old_pack, 1)
-    galleries.enroll("staff", "ada", [probe])
+    site.enroll("staff", "ada", [probe])
 
     def at(rate):
         return decide(old_pack, fmr=rate).threshold
 
-    assert galleries.verify("staff", "ada", probe).threshold == at(0.01)
-    assert galleries.verify("staff", "ada", probe, fmr=0.003).threshold == at(0.003)
-    assert galleries.verify("staff", "ada", probe, fmr=0.003, threshold=0.9).threshold == 0.9
-    assert galleries.identify("staff", probe).threshold == at(0.002)
-    assert galleries.identify("staff", probe, fpir=0.003).threshold == at(0.003)
-    assert galleries.identify("staff", embedding(old_pack, 2), threshold=-1).faces[0].match.person == "ada"
+    assert site.verify("staff", "ada", probe).threshold == at(0.01)
+    assert site.verify("staff", "ada", probe, fmr=0.003).threshold == at(0.003)
+    assert site.verify("staff", "ada", probe, fmr=0.003, threshold=0.9).threshold == 0.9
+    assert site.identify("staff", probe).threshold == at(0.002)
+    assert site.identify("staff", probe, fpir=0.003).threshold == at(0.003)
+    assert site.identify("staff", embedding(old_pack, 2), threshold=-1).faces[0].match.person == "ada"
 
 
-def test_nobody_matches_in_an_empty_gallery_or_a_person_without_faces(galleries, old_pack):
+def test_nobody_matches_in_an_empty_gallery_or_a_person_without_faces(site, old_pack):
     probe = embedding(old_pack, 1)
-    galleries.people.delete_face("staff", "ada", galleries.enroll("staff", "ada", [probe]).faces[0].id)
+    site.people.delete_face("staff", "ada", site.enroll("staff", "ada", [probe]).faces[0].id)
 
-    assert [(f.match, f.candidates) for f in galleries.identify("staff", probe, threshold=-1).faces] == [(None, ())]
-    assert galleries.people.get("staff", "ada").faces == ()
+    assert [(f.match, f.candidates) for f in site.identify("staff", probe, threshold=-1).faces] == [(None, ())]
+    assert site.people.get("staff", "ada").faces == ()
     with pytest.raises(NotFound, match="no enrolled face"):
-        galleries.verify("staff", "ada", probe, threshold=-1)
+        site.verify("staff", "ada", probe, threshold=-1)
 
 
-def test_the_same_image_again_returns_its_id_and_stores_nothing(deployment, galleries, old_pack):
+def test_the_same_image_again_returns_its_id_and_stores_nothing(deployment, site, old_pack):
     sources = [picture(1), embedding(old_pack, 2), picture(1)]
-    first = galleries.enroll("staff", "ada", sources, **AS_IT_IS)
+    first = site.enroll("staff", "ada", sources, **AS_IT_IS)
     before = everything(deployment)
-    again = galleries.enroll("staff", "ada", sources, **AS_IT_IS)
+    again = site.enroll("staff", "ada", sources, **AS_IT_IS)
 
     assert [face.id for face in again.faces] == [face.id for face in first.faces]
     assert first.faces[0].id == first.faces[2].id != first.faces[1].id
@@ -100,36 +100,36 @@ def test_the_same_image_again_returns_its_id_and_stores_nothing(deployment, gall
     assert everything(deployment) == before
 
 
-def test_crops_are_lossless_unless_the_gallery_opts_out(deployment, galleries):
-    kept = galleries.enroll("staff", "ada", [picture(1)], **AS_IT_IS).faces[0]
-    galleries.put("staff", {"store_crops": False})
-    unkept = galleries.enroll("staff", "ada", [picture(2)], **AS_IT_IS).faces[0]
-    png, media_type = galleries.people.face_image("staff", "ada", kept.id)
+def test_crops_are_lossless_unless_the_gallery_opts_out(deployment, site):
+    kept = site.enroll("staff", "ada", [picture(1)], **AS_IT_IS).faces[0]
+    site.galleries.put("staff", {"store_crops": False})
+    unkept = site.enroll("staff", "ada", [picture(2)], **AS_IT_IS).faces[0]
+    png, media_type = site.people.face_image("staff", "ada", kept.id)
 
     assert (kept.has_crop, unkept.has_crop, media_type) == (True, False, "image/png")
     assert np.array_equal(Image.open(io.BytesIO(png)), deployment.engine.face(picture(1), aligned=True).crop)
     assert len(everything(deployment)["crops"]) == 1
     with pytest.raises(NotFound, match="store_crops"):
-        galleries.people.face_image("staff", "ada", unkept.id)
+        site.people.face_image("staff", "ada", unkept.id)
 
 
-def test_a_face_is_reached_only_under_its_own_person_and_gallery(galleries):
-    galleries.put("guests", {})
-    face = galleries.enroll("staff", "ada", [picture(1)], **AS_IT_IS).faces[0]
+def test_a_face_is_reached_only_under_its_own_person_and_gallery(site):
+    site.galleries.put("guests", {})
+    face = site.enroll("staff", "ada", [picture(1)], **AS_IT_IS).faces[0]
     for gallery, person in (("staff", "bob"), ("guests", "ada")):
-        galleries.enroll(gallery, person, [picture(2)], **AS_IT_IS)
-        for reach in (galleries.people.face_image, galleries.people.delete_face):
+        site.enroll(gallery, person, [picture(2)], **AS_IT_IS)
+        for reach in (site.people.face_image, site.people.delete_face):
             with pytest.raises(NotFound):
                 reach(gallery, person, face.id)
 
 
-def test_enrolment_warns_of_a_face_that_looks_mislabelled(galleries, old_pack):
+def test_enrolment_warns_of_a_face_that_looks_mislabelled(site, old_pack):
     def like(seed, noise):
         return Embedding(embedding(old_pack, seed).vector + 0.5 * embedding(old_pack, noise).vector, old_pack.id)
 
-    assert galleries.enroll("staff", "ada", [like(1, 11), like(1, 12)]).warnings == ()
-    assert galleries.enroll("staff", "bob", [like(2, 13)]).warnings == ()
-    enrolment = galleries.enroll("staff", "bob", [like(2, 14), like(1, 15)])
+    assert site.enroll("staff", "ada", [like(1, 11), like(1, 12)]).warnings == ()
+    assert site.enroll("staff", "bob", [like(2, 13)]).warnings == ()
+    enrolment = site.enroll("staff", "bob", [like(2, 14), like(1, 15)])
     resembles, unlike = enrolment.warnings
 
     assert resembles.startswith("embedding 2: The face resembles another enrolled person, 'ada'")
@@ -140,43 +140,43 @@ def test_enrolment_warns_of_a_face_that_looks_mislabelled(galleries, old_pack):
     ]
 
 
-def test_enrolment_reads_none_of_a_persons_other_faces(galleries, old_pack, monkeypatch):
-    galleries.enroll("staff", "ada", [embedding(old_pack, seed) for seed in range(40)])
-    galleries.identify("staff", embedding(old_pack, 0))
+def test_enrolment_reads_none_of_a_persons_other_faces(site, old_pack, monkeypatch):
+    site.enroll("staff", "ada", [embedding(old_pack, seed) for seed in range(40)])
+    site.identify("staff", embedding(old_pack, 0))
     lookups, with_digests = [], face_rows.with_digests
     monkeypatch.setattr(face_rows, "with_digests", lambda *query: lookups.append(with_digests(*query)) or lookups[-1])
     for reader in ("of_people", "vectors_of", "vectors_after"):
         monkeypatch.delattr(face_rows, reader)
 
-    faces = galleries.enroll("staff", "ada", [embedding(old_pack, 3), embedding(old_pack, 99)]).faces
+    faces = site.enroll("staff", "ada", [embedding(old_pack, 3), embedding(old_pack, 99)]).faces
     assert ([face.created for face in faces], [len(found) for found in lookups]) == ([False, True], [1, 1])
 
 
-def test_a_protected_gallery_is_not_deleted_and_only_an_admin_lifts_a_safeguard(deployment, galleries, old_pack):
-    galleries.enroll("staff", "ada", [embedding(old_pack, 1)])
-    galleries.put("staff", {"protected": True, "require_liveness": True}, admin=False)
-    kept, _ = galleries.put("staff", {"protected": None, "fmr": 0.01}, admin=False)
+def test_a_protected_gallery_is_not_deleted_and_only_an_admin_lifts_a_safeguard(deployment, site, old_pack):
+    site.enroll("staff", "ada", [embedding(old_pack, 1)])
+    site.galleries.put("staff", {"protected": True, "require_liveness": True}, admin=False)
+    kept, _ = site.galleries.put("staff", {"protected": None, "fmr": 0.01}, admin=False)
     before = everything(deployment)
     with pytest.raises(Protected):
-        galleries.delete("staff")
+        site.galleries.delete("staff")
     for safeguard in ("protected", "require_liveness"):
         with pytest.raises(Forbidden, match=safeguard):
-            galleries.put("staff", {"fpir": 0.5, safeguard: False}, admin=False)
+            site.galleries.put("staff", {"fpir": 0.5, safeguard: False}, admin=False)
     assert (kept.protected, kept.require_liveness, everything(deployment)) == (True, True, before)
 
-    galleries.people.delete("staff", "ada")
-    galleries.put("staff", {"protected": False})
-    galleries.delete("staff")
-    assert galleries.page().items == ()
+    site.people.delete("staff", "ada")
+    site.galleries.put("staff", {"protected": False})
+    site.galleries.delete("staff")
+    assert site.galleries.page().items == ()
 
 
-def test_another_models_embedding_is_refused(deployment, galleries, old_pack, new_pack):
-    galleries.enroll("staff", "ada", [embedding(old_pack, 1)])
+def test_another_models_embedding_is_refused(deployment, site, old_pack, new_pack):
+    site.enroll("staff", "ada", [embedding(old_pack, 1)])
     foreign, before = Embedding(embedding(old_pack, 1).vector, new_pack.id), everything(deployment)
     for use in (
-        lambda: galleries.enroll("staff", "ada", [embedding(old_pack, 2), foreign]),
-        lambda: galleries.verify("staff", "ada", foreign),
-        lambda: galleries.identify("staff", foreign),
+        lambda: site.enroll("staff", "ada", [embedding(old_pack, 2), foreign]),
+        lambda: site.verify("staff", "ada", foreign),
+        lambda: site.identify("staff", foreign),
     ):
         with pytest.raises(ModelMismatch):
             use()
@@ -185,59 +185,59 @@ def test_another_models_embedding_is_refused(deployment, galleries, old_pack, ne
 
 def test_a_pack_without_curves_enrols_but_needs_a_threshold(deploy, tmp_path):
     pack = tiny_pack(tmp_path / "pack", dimension=32, calibrated=False)
-    galleries = deploy(model=pack).galleries
-    assert galleries.put("staff", {})[0].expected_miss_rate is None
-    galleries.enroll("staff", "ada", [embedding(pack, 1)])
+    site = deploy(model=pack)
+    assert site.galleries.put("staff", {})[0].expected_miss_rate is None
+    site.enroll("staff", "ada", [embedding(pack, 1)])
 
-    assert galleries.identify("staff", embedding(pack, 1), threshold=0.9).faces[0].match.person == "ada"
+    assert site.identify("staff", embedding(pack, 1), threshold=0.9).faces[0].match.person == "ada"
     with pytest.raises(InvalidRequest, match="calibrate"):
-        galleries.identify("staff", embedding(pack, 1))
+        site.identify("staff", embedding(pack, 1))
 
 
-def test_ids_are_compared_in_nfc_and_otherwise_exactly(deployment, galleries, old_pack):
+def test_ids_are_compared_in_nfc_and_otherwise_exactly(deployment, site, old_pack):
     ids = ["Zoë", "zoë", "Zoë ", "李 明", "'; DROP TABLE people; --", "a\\b%_\n", "😀" * 200]
     for seed, person in enumerate(ids):
-        galleries.enroll("staff", unicodedata.normalize("NFD", person), [embedding(old_pack, seed)])
+        site.enroll("staff", unicodedata.normalize("NFD", person), [embedding(old_pack, seed)])
 
     assert [person.person for person in everyone(deployment, "staff")] == ids
-    assert [len(galleries.people.get("staff", person).faces) for person in ids] == [1] * len(ids)
+    assert [len(site.people.get("staff", person).faces) for person in ids] == [1] * len(ids)
 
 
-def test_what_cannot_be_stored_or_addressed_is_refused(deployment, galleries, old_pack):
-    galleries.enroll("staff", "ada", [embedding(old_pack, 1)])
+def test_what_cannot_be_stored_or_addressed_is_refused(deployment, site, old_pack):
+    site.enroll("staff", "ada", [embedding(old_pack, 1)])
     before, deep = everything(deployment), {}
     for _ in range(5000):
         deep = {"a": deep}
     for name in ("", ".", "..", "a/b", "a\0", "\ud800", "x" * 201):
         with pytest.raises(InvalidRequest):
-            galleries.put(name, {})
+            site.galleries.put(name, {})
         with pytest.raises(InvalidRequest):
-            galleries.enroll("staff", name, [embedding(old_pack, 2)])
+            site.enroll("staff", name, [embedding(old_pack, 2)])
     for values in ({"fmr": 0}, {"fpir": 1}, {"fmr": float("nan")}, {"fmr": "0.1"}, {"store_crops": 1}, {"size": 1}):
         with pytest.raises(InvalidRequest):
-            galleries.put("other", values)
+            site.galleries.put("other", values)
     for metadata in ([], deep, {"a": float("inf")}, {"a": "\udc00"}, {"a": "x" * 17_000}, {"a": 10**5000}):
         with pytest.raises(InvalidRequest):
-            galleries.people.update("staff", "ada", {"name": "Ada", "metadata": metadata})
+            site.people.update("staff", "ada", {"name": "Ada", "metadata": metadata})
     assert everything(deployment) == before
 
 
-def test_any_text_anywhere_gives_an_answer_or_a_named_error(galleries, old_pack):
-    galleries.enroll("staff", "ada", [embedding(old_pack, 1)])
+def test_any_text_anywhere_gives_an_answer_or_a_named_error(site, old_pack):
+    site.enroll("staff", "ada", [embedding(old_pack, 1)])
 
     @settings(suppress_health_check=list(HealthCheck))
     @given(st.text(st.characters(exclude_categories=()) | st.sampled_from("\0%_\\/=9\ud800")))
     def attempt(text):
         for call in (
-            lambda: galleries.get(text),
-            lambda: galleries.page(cursor=text),
-            lambda: galleries.people.page("staff", q=text),
-            lambda: galleries.people.page("staff", cursor=text),
-            lambda: galleries.people.get("staff", text),
-            lambda: galleries.people.face_image("staff", "ada", text),
-            lambda: galleries.people.update("staff", "ada", {"name": text}),
-            lambda: galleries.people.update("staff", "ada", {"metadata": {text: text}}),
-            lambda: galleries.people.update("staff", "ada", {text: 1}),
+            lambda: site.galleries.get(text),
+            lambda: site.galleries.page(cursor=text),
+            lambda: site.people.page("staff", q=text),
+            lambda: site.people.page("staff", cursor=text),
+            lambda: site.people.get("staff", text),
+            lambda: site.people.face_image("staff", "ada", text),
+            lambda: site.people.update("staff", "ada", {"name": text}),
+            lambda: site.people.update("staff", "ada", {"metadata": {text: text}}),
+            lambda: site.people.update("staff", "ada", {text: 1}),
         ):
             try:
                 call()
@@ -248,44 +248,43 @@ def test_any_text_anywhere_gives_an_answer_or_a_named_error(galleries, old_pack)
     attempt()
 
 
-def test_q_is_plain_text_in_any_case_and_looks_at_ids_and_names(galleries, old_pack):
+def test_q_is_plain_text_in_any_case_and_looks_at_ids_and_names(site, old_pack):
     for seed, person in enumerate(["100%", "1000", "a_b", "axb", "a\\b", "e7"]):
-        galleries.enroll("staff", person, [embedding(old_pack, seed)])
-    galleries.people.update("staff", "e7", {"name": "Émile Strauß"})
+        site.enroll("staff", person, [embedding(old_pack, seed)])
+    site.people.update("staff", "e7", {"name": "Émile Strauß"})
     expected = {"0%": ["100%"], "_": ["a_b", "e7"], "\\": ["a\\b"], "/": [], "E\u0301MILE": ["e7"], "STRAUSS": ["e7"]}
 
-    assert {q: [p.person for p in galleries.people.page("staff", q=q).items] for q in expected} == expected
+    assert {q: [p.person for p in site.people.page("staff", q=q).items] for q in expected} == expected
 
 
-def test_pages_hold_everything_once_while_rows_come_and_go(deployment, galleries):
+def test_pages_hold_everything_once_while_rows_come_and_go(deployment, site):
     fill_gallery(deployment, "staff", np.eye(128, dtype=np.float32)[:7])
-    first = galleries.people.page("staff", limit=3)
-    galleries.people.delete("staff", "p2")
-    galleries.people.update("staff", "p0", {"name": "Renamed"})
-    rest = galleries.people.page("staff", limit=4, cursor=first.next_cursor)
+    first = site.people.page("staff", limit=3)
+    site.people.delete("staff", "p2")
+    site.people.update("staff", "p0", {"name": "Renamed"})
+    rest = site.people.page("staff", limit=4, cursor=first.next_cursor)
     for name in ("é", "Z", "a"):
-        galleries.put(name, {})
-    one = galleries.page(limit=2)
-    two = galleries.page(limit=2, cursor=one.next_cursor)
+        site.galleries.put(name, {})
+    one = site.galleries.page(limit=2)
+    two = site.galleries.page(limit=2, cursor=one.next_cursor)
 
     assert [person.person for person in first.items + rest.items] == [f"p{n}" for n in range(7)]
     assert [gallery.name for gallery in one.items + two.items] == ["Z", "a", "staff", "é"]
     assert (rest.next_cursor, two.next_cursor) == (None, None)
-    assert [gallery.name for gallery in galleries.page(only="a").items] == ["a"]
+    assert [gallery.name for gallery in site.galleries.page(only="a").items] == ["a"]
     check_consistent(deployment)
 
 
 def test_every_write_leaves_an_audit_line_without_names(deploy, caplog):
     caplog.set_level(logging.INFO, "virtface.audit")
     deployment = deploy()
-    galleries = deployment.galleries
-    galleries.put("secret-gallery", {})
-    galleries.put("secret-gallery", {"fmr": 0.01})
-    face = galleries.enroll("secret-gallery", "secret-id", [picture(1)], **AS_IT_IS).faces[0]
-    galleries.people.update("secret-gallery", "secret-id", {"name": "secret-name"})
-    galleries.people.delete_face("secret-gallery", "secret-id", face.id)
-    galleries.people.delete("secret-gallery", "secret-id")
-    galleries.delete("secret-gallery")
+    deployment.galleries.put("secret-gallery", {})
+    deployment.galleries.put("secret-gallery", {"fmr": 0.01})
+    face = deployment.enroll("secret-gallery", "secret-id", [picture(1)], **AS_IT_IS).faces[0]
+    deployment.people.update("secret-gallery", "secret-id", {"name": "secret-name"})
+    deployment.people.delete_face("secret-gallery", "secret-id", face.id)
+    deployment.people.delete("secret-gallery", "secret-id")
+    deployment.galleries.delete("secret-gallery")
     key, secret = deployment.keys.create(name="secret-holder", scope="read", gallery="secret-gallery")
     deployment.keys.revoke(key.id)
 

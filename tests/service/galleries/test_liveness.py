@@ -3,13 +3,13 @@
 import pytest
 
 from tests.conftest import SHARED, require
+from tests.service.driven import Driven
 from tests.service.galleries.importing.folders import enroll_folder
 from tests.service.races import once_before
 from tests.service.stored import everything
 from virtface_models.engine import Embedding, FaceEngine
 from virtface_models.errors import NotLive, Unavailable
-from virtface_service.deployment import Deployment
-from virtface_service.galleries.base.crops import encode_crop
+from virtface_models.imaging.crops import encode_crop
 
 
 @pytest.fixture(scope="module")
@@ -24,11 +24,11 @@ def door(tmp_path_factory, weights_dir, old_pack, frames):
     """Both frames are enrolled, so nothing but liveness stands between the attack and a match."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VIRTFACE_WEIGHTS_DIR", str(weights_dir))
-        with Deployment(data_dir=tmp_path_factory.mktemp("door"), model=old_pack) as deployment:
+        with Driven(data_dir=tmp_path_factory.mktemp("door"), model=old_pack) as deployment:
             for name in ("door", "open"):
                 deployment.galleries.put(name, {"require_liveness": name == "door"})
                 for person, frame in frames.items():
-                    deployment.galleries.enroll(name, person, [frame])
+                    deployment.enroll(name, person, [frame])
             deployment.engine.faces(frames["live"], liveness=True)
             patch.undo()  # The nets are loaded, and another test needs them missing.
             yield deployment
@@ -36,8 +36,8 @@ def door(tmp_path_factory, weights_dir, old_pack, frames):
 
 def attempts(deployment, gallery, person, source, **options):
     """Whether identify and verify matched, each with its face's liveness and whether it is flagged `not_live`."""
-    found = deployment.galleries.identify(gallery, source, **options).faces[0]
-    claim = deployment.galleries.verify(gallery, person, source, **options)
+    found = deployment.identify(gallery, source, **options).faces[0]
+    claim = deployment.verify(gallery, person, source, **options)
     return [
         (
             bool(answer.match),
@@ -67,60 +67,58 @@ def test_a_ready_crop_cannot_be_judged_and_so_cannot_pass(door, frames):
 def test_an_embedding_cannot_pass(door, frames, old_pack):
     vector = Embedding(door.engine.face(frames["live"]).embedding.vector, old_pack.id)
     for use in (
-        lambda: door.galleries.identify("door", vector, threshold=-1),
-        lambda: door.galleries.verify("door", "live", vector, threshold=-1),
-        lambda: door.galleries.enroll("open", "new", [vector], liveness=True),
-        lambda: door.photos.verify(vector, vector, liveness_b=True),
+        lambda: door.identify("door", vector, threshold=-1),
+        lambda: door.verify("door", "live", vector, threshold=-1),
+        lambda: door.enroll("open", "new", [vector], liveness=True),
+        lambda: door.verify_pair(vector, vector, liveness_b=True),
     ):
         with pytest.raises(NotLive, match="embedding"):
             use()
-    assert door.photos.verify(vector, vector, gallery="door").match
+    assert door.verify_pair(vector, vector, gallery="door").match
 
 
-@pytest.mark.parametrize("step", ["faces", "subject"])
+@pytest.mark.parametrize("step", ["identify", "verify"])
 def test_a_photo_that_was_waiting_when_the_setting_was_made_is_checked(door, frames, step):
-    galleries = door.galleries
-    galleries.put("later", {"require_liveness": False})
-    galleries.enroll("later", "attack", [frames["attack"]])
-    with once_before(FaceEngine, step, lambda: galleries.put("later", {"require_liveness": True})):
-        if step == "faces":
-            assert not galleries.identify("later", frames["attack"]).faces[0].match
+    site = door
+    site.galleries.put("later", {"require_liveness": False})
+    site.enroll("later", "attack", [frames["attack"]])
+    with once_before(FaceEngine, "find", lambda: site.galleries.put("later", {"require_liveness": True})):
+        if step == "identify":
+            assert not site.identify("later", frames["attack"]).faces[0].match
         else:
-            assert not galleries.verify("later", "attack", frames["attack"]).match
+            assert not site.verify("later", "attack", frames["attack"]).match
 
 
 def test_enrolment_refuses_an_attack_though_forced_or_enrolled_before(door, frames, tmp_path):
     before = everything(door)
     for person in ("new", "attack"):
         with pytest.raises(NotLive, match=r"^image 2: "):
-            door.galleries.enroll("open", person, list(frames.values()), liveness=True, force=True)
-    (again,) = door.galleries.enroll("open", "live", [frames["live"]], liveness=True).faces
+            door.enroll("open", person, list(frames.values()), liveness=True, force=True)
+    (again,) = door.enroll("open", "live", [frames["live"]], liveness=True).faces
     (tmp_path / "eve").mkdir()
     (tmp_path / "eve/1.jpg").write_bytes(frames["attack"])
 
-    assert [each.code for each in enroll_folder(door.galleries, "open", tmp_path, liveness=True).skipped] == [
-        "not_live"
-    ]
+    assert [each.code for each in enroll_folder(door, "open", tmp_path, liveness=True).skipped] == ["not_live"]
     assert (again.created, again.liveness.live, everything(door)) == (False, True, before)
 
 
 def test_photos_are_checked_only_where_it_is_asked(door, frames):
-    results = door.photos.embed(list(frames.values()), liveness=True).results
+    results = door.embed(list(frames.values()), liveness=True).results
     assert [bool(result.faces[0].liveness) for result in results] == [True, False]
-    card, selfie = (door.photos.verify(frames["attack"], frames[b], threshold=-1, liveness_b=True) for b in frames)
+    card, selfie = (door.verify_pair(frames["attack"], frames[b], threshold=-1, liveness_b=True) for b in frames)
     assert (card.match, selfie.match, "liveness" in card.to_json()["face_a"]) == (True, False, False)
 
 
 def test_missing_weights_are_warned_of_and_never_skip_the_check(deploy, samples, caplog):
     deployment, photo = deploy(liveness_threshold=0.7), (samples / "s1/1.png").read_bytes()
     deployment.galleries.put("door", {})
-    deployment.galleries.enroll("door", "ada", [photo])
+    deployment.enroll("door", "ada", [photo])
     for step in (lambda: deployment.galleries.put("door", {"require_liveness": True}), deployment.warm_up):
         caplog.clear()
         step()
         assert "models pull liveness" in caplog.text
     with pytest.raises(Unavailable):
-        deployment.galleries.identify("door", photo)
+        deployment.identify("door", photo)
     with pytest.raises(Unavailable):
-        deployment.galleries.verify("door", "ada", photo)
+        deployment.verify("door", "ada", photo)
     assert deployment.engine.liveness_threshold == 0.7

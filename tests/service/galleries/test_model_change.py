@@ -22,6 +22,7 @@ from virtface_models.evaluation.error_curves import measure_calibration
 from virtface_models.packs.curves import Curve
 from virtface_models.packs.manifest import FineTuning
 from virtface_service.galleries.model_change import reembed as moving
+from virtface_service.galleries.model_change.labelled import faces_to_calibrate_on
 from virtface_service.store import face_rows, schema
 
 
@@ -29,7 +30,7 @@ from virtface_service.store import face_rows, schema
 def server(deployment):
     deployment.galleries.put("staff", {})
     for seed in range(6):
-        deployment.galleries.enroll("staff", f"p{seed}", [picture(seed)], **AS_IT_IS)
+        deployment.enroll("staff", f"p{seed}", [picture(seed)], **AS_IT_IS)
     return deployment
 
 
@@ -40,7 +41,7 @@ def command(deploy, database_url, new_pack, tmp_path):
 
 
 def answer(deployment, seed):
-    result = deployment.galleries.identify("staff", picture(seed), aligned=True, threshold=0.99)
+    result = deployment.identify("staff", picture(seed), aligned=True, threshold=0.99)
     return result.model, result.faces[0].match and result.faces[0].match.person
 
 
@@ -50,7 +51,7 @@ def test_a_gallery_keeps_its_pack_whatever_is_named_and_though_the_original_is_g
     mine = tiny_pack(tmp_path / "mine", dimension=64)
     first = deploy(database_url=database_url, model=tmp_path / "mine")
     first.galleries.put("staff", {})
-    first.galleries.enroll("staff", "ada", [picture(1)], **AS_IT_IS)
+    first.enroll("staff", "ada", [picture(1)], **AS_IT_IS)
     shutil.rmtree(tmp_path / "mine")
     (copy,) = first.folder.packs.glob("*/embedder.onnx")
     copy.write_bytes(b"damaged")
@@ -115,7 +116,7 @@ def test_a_gallerys_calibration_changes_with_reembed_and_not_with_the_named_pack
     deploy().galleries.put("staff", {})
 
     def curve_of(deployment):
-        return deployment.galleries.identify("staff", embedding(old_pack, 1)).calibration_id
+        return deployment.identify("staff", embedding(old_pack, 1)).calibration_id
 
     assert curve_of(recalibrated) == curve_of(plain) == old_pack.calibration.id
     recalibrated.warm_up()
@@ -127,7 +128,7 @@ def test_a_gallerys_calibration_changes_with_reembed_and_not_with_the_named_pack
 def test_a_served_gallery_switches_at_once_and_never_answers_wrongly(
     deploy, database_url, server, command, old_pack, new_pack
 ):
-    before = server.galleries.people.page("staff")
+    before = server.people.page("staff")
     with ThreadPoolExecutor(1) as pool:
         running, answers = pool.submit(command.reembed), [(old_pack.id, "p3")]
         while not running.done():
@@ -137,17 +138,17 @@ def test_a_served_gallery_switches_at_once_and_never_answers_wrongly(
     switch = answers.index((new_pack.id, "p3"))
     assert answers == [(old_pack.id, "p3")] * switch + [(new_pack.id, "p3")] * (len(answers) - switch)
     assert running.result() == [moving.Move("staff", old_pack.id, new_pack.id, 6, True, (), ANY)]
-    assert server.galleries.people.page("staff") == before
+    assert server.people.page("staff") == before
     assert {row.model for row in everything(server)["embeddings"]} - {None} == {new_pack.id}
     assert deploy(database_url=database_url, model=None).engine.pack.id == new_pack.id
     with pytest.raises(ModelMismatch):
-        server.galleries.identify("staff", embedding(old_pack, 1))
+        server.identify("staff", embedding(old_pack, 1))
     check_consistent(server)
 
 
 def enrol_many(server, person, count):
     for n in range(count):
-        server.galleries.enroll("staff", person, [picture(100 + n)], **AS_IT_IS)
+        server.enroll("staff", person, [picture(100 + n)], **AS_IT_IS)
 
 
 @pytest.mark.slow
@@ -161,7 +162,7 @@ def test_an_interrupted_move_changes_no_answer_and_goes_on_where_it_was(server, 
     with pytest.raises(KeyboardInterrupt):
         command.reembed(progress=interrupt)
     assert answer(server, 0) == (old_pack.id, "p0")
-    server.galleries.people.delete("staff", "p0")
+    server.people.delete("staff", "p0")
     check_consistent(server)
 
     assert command.reembed()[0].embedded == 2
@@ -171,7 +172,7 @@ def test_an_interrupted_move_changes_no_answer_and_goes_on_where_it_was(server, 
 @pytest.mark.parametrize("latecomers", [1, pytest.param(65, marks=pytest.mark.slow)])
 def test_writes_during_a_move_are_carried_over(server, command, new_pack, latecomers):
     def write():
-        server.galleries.people.delete("staff", "p1")
+        server.people.delete("staff", "p1")
         enrol_many(server, "late", latecomers)
 
     with once_before(moving, "each_result", write):
@@ -182,18 +183,18 @@ def test_writes_during_a_move_are_carried_over(server, command, new_pack, lateco
 
 
 def test_a_face_deleted_while_it_is_embedded_leaves_no_new_embedding(server, command):
-    assert command.reembed(progress=lambda *_: server.galleries.people.delete("staff", "p1"))[0].embedded == 5
+    assert command.reembed(progress=lambda *_: server.people.delete("staff", "p1"))[0].embedded == 5
     check_consistent(server)
 
 
 @pytest.mark.parametrize("request_", ["enroll", "verify", "identify"])
 def test_a_request_overtaken_by_the_switch_starts_again_with_the_new_model(server, command, new_pack, request_):
-    with once_before(FaceEngine, "faces" if request_ == "identify" else "subject", command.reembed):
+    with once_before(FaceEngine, "find", command.reembed):
         if request_ == "enroll":
-            server.galleries.enroll("staff", "late", [picture(9)], **AS_IT_IS)
+            server.enroll("staff", "late", [picture(9)], **AS_IT_IS)
             assert answer(server, 9) == (new_pack.id, "late")
         elif request_ == "verify":
-            result = server.galleries.verify("staff", "p1", picture(1), aligned=True)
+            result = server.verify("staff", "p1", picture(1), aligned=True)
             assert (result.model, result.similarity) == (new_pack.id, pytest.approx(1, abs=0.01))
         else:
             assert answer(server, 1) == (new_pack.id, "p1")
@@ -208,7 +209,7 @@ def test_faces_that_cannot_move_are_named_and_hold_the_switch_unless_forced(serv
         [("p0", "the stored crop is damaged")],
     )
 
-    bare = server.galleries.enroll("staff", "bare", [embedding(old_pack, 1)]).faces[0]
+    bare = server.enroll("staff", "bare", [embedding(old_pack, 1)]).faces[0]
     (held,) = command.reembed()
     assert (held.switched, held.stuck) == (False, (moving.StuckFace("bare", bare.id, "no crop is stored"),))
     assert answer(server, 0) == (old_pack.id, "p0")
@@ -252,7 +253,7 @@ def enrol_pairs(deployment, people):
     deployment.galleries.put("staff", {})
     for n in range(people):
         sources = [picture(n, other=1000 + 2 * n + k) for k in (0, 1)]
-        deployment.galleries.enroll("staff", f"p{n}", sources, **AS_IT_IS)
+        deployment.enroll("staff", f"p{n}", sources, **AS_IT_IS)
 
 
 def with_curve_moved(pack, folder, by):
@@ -325,7 +326,7 @@ def test_a_fine_tune_that_did_not_help_is_warned_of_where_no_miss_can_be_measure
 
 
 def test_a_dry_run_names_faces_without_a_crop_and_says_what_it_cannot_measure(server, command, old_pack):
-    bare = server.galleries.enroll("staff", "bare", [embedding(old_pack, 1)]).faces[0]
+    bare = server.enroll("staff", "bare", [embedding(old_pack, 1)]).faces[0]
     (move,) = command.reembed(dry_run=True, force=True)
     assert (move.stuck, server.galleries.get("staff").faces) == ((moving.StuckFace("bare", bare.id, ANY),), 7)
     assert (move.comparison.faces, move.comparison.misses, move.comparison.worse) == (6, None, None)
@@ -338,7 +339,7 @@ def test_moving_all_galleries_goes_on_when_one_is_deleted(deploy, new_pack, step
     server, command = deploy(), deploy(model=new_pack)
     for name in ("guests", "staff"):
         server.galleries.put(name, {"protected": name == "staff", "require_liveness": name == "staff"})
-        server.galleries.enroll(name, "ada", [picture(1)], **AS_IT_IS)
+        server.enroll(name, "ada", [picture(1)], **AS_IT_IS)
 
     def delete():
         server.galleries.delete("guests")
@@ -353,14 +354,13 @@ def test_moving_all_galleries_goes_on_when_one_is_deleted(deploy, new_pack, step
 
 
 def test_a_gallerys_labelled_faces_are_each_persons_newest_ten(deployment, old_pack):
-    galleries = deployment.galleries
-    galleries.put("staff", {})
+    deployment.galleries.put("staff", {})
     with pytest.raises(InvalidRequest, match="no faces"):
-        galleries.labelled("staff")
-    galleries.enroll("staff", "alone", [picture(1)], **AS_IT_IS)
-    many = galleries.enroll("staff", "many", [embedding(old_pack, seed) for seed in range(12)]).faces
+        faces_to_calibrate_on(deployment.database, deployment.packs, "staff")
+    deployment.enroll("staff", "alone", [picture(1)], **AS_IT_IS)
+    many = deployment.enroll("staff", "many", [embedding(old_pack, seed) for seed in range(12)]).faces
 
-    stored = galleries.labelled("staff")
+    stored = faces_to_calibrate_on(deployment.database, deployment.packs, "staff")
     faces = stored.faces
     assert (stored.pack.id, faces.people) == (old_pack.id, ["many"] * 10 + ["alone"])
     assert [path.name for path in faces.paths[:10]] == [face.id for face in many[2:]]
@@ -371,17 +371,20 @@ def test_a_gallerys_labelled_faces_are_each_persons_newest_ten(deployment, old_p
 
 def test_a_request_may_choose_among_the_packs_in_use_and_no_other(deploy, old_pack, new_pack, tmp_path):
     deploy().galleries.put("staff", {})
-    photos, probe = deploy(model=new_pack).photos, embedding(old_pack, 1)
+    site, probe = deploy(model=new_pack), embedding(old_pack, 1)
     unused = tiny_pack(tmp_path / "unused", dimension=32)
 
-    assert [photos.embed([picture(1)], aligned=True, model=m).model for m in (None, old_pack.id, old_pack.name)] == [
+    assert [site.embed([picture(1)], aligned=True, model=m).model for m in (None, old_pack.id, old_pack.name)] == [
         new_pack.id,
         old_pack.id,
         old_pack.id,
     ]
-    assert photos.verify(probe, probe, model=old_pack.name).model == photos.verify(probe, probe, gallery="staff").model
+    assert (
+        site.verify_pair(probe, probe, model=old_pack.name).model
+        == site.verify_pair(probe, probe, gallery="staff").model
+    )
     for model in (str(tmp_path / "unused"), unused.id, "virtface-s1", ""):
         with pytest.raises(NotFound):
-            photos.embed([picture(1)], model=model)
+            site.embed([picture(1)], model=model)
     with pytest.raises(ModelMismatch):
-        photos.verify(probe, probe, gallery="staff", model=new_pack.id)
+        site.verify_pair(probe, probe, gallery="staff", model=new_pack.id)

@@ -25,6 +25,7 @@ def as_png(image):
     return file.getvalue()
 
 
+@pytest.mark.slow
 def test_sface_names_the_enrolled_after_a_restart_and_turns_strangers_away(with_sface, photos, tmp_path):
     people = {folder.name: sorted(folder.iterdir()) for folder in sorted(photos.iterdir()) if folder.is_dir()}
     members, strangers = list(people)[:20], list(people)[20:]
@@ -55,30 +56,30 @@ def test_sface_names_the_enrolled_after_a_restart_and_turns_strangers_away(with_
 def test_verifying_a_person_tells_a_copy_of_an_enrolled_photo(deployment, samples):
     first, second, other = ((samples / f"s1/{n}.png").read_bytes() for n in (1, 2, 3))
     deployment.galleries.put("staff", {})
-    deployment.galleries.enroll("staff", "ada", [first, second])
+    deployment.enroll("staff", "ada", [first, second])
     copy = as_png(Image.open(samples / "s1/2.png").resize((138, 168)))
-    answers = [deployment.galleries.verify("staff", "ada", photo, threshold=-1) for photo in (copy, other)]
+    answers = [deployment.verify("staff", "ada", photo, threshold=-1) for photo in (copy, other)]
     assert [(answer.same_picture, len(answer.warnings)) for answer in answers] == [(True, 1), (False, 0)]
 
 
 def test_another_face_of_an_enrolled_photo_does_not_pass_for_a_retry(deployment, samples):
-    galleries, pair = deployment.galleries, Image.new("L", (420, 200), 60)
+    pair = Image.new("L", (420, 200), 60)
     pair.paste(Image.open(samples / "s1/1.png").resize((138, 168)), (5, 16))
     pair.paste(Image.open(samples / "s5/1.png"), (170, 44))
-    galleries.put("staff", {})
-    (wrong,) = galleries.enroll("staff", "ada", [as_png(pair)], face="largest").faces
-    assert galleries.enroll("staff", "ada", [as_png(pair)], face="largest").faces[0].id == wrong.id
+    deployment.galleries.put("staff", {})
+    (wrong,) = deployment.enroll("staff", "ada", [as_png(pair)], face="largest").faces
+    assert deployment.enroll("staff", "ada", [as_png(pair)], face="largest").faces[0].id == wrong.id
     with pytest.raises(InvalidRequest, match=f"Delete the face {wrong.id} first"):
-        galleries.enroll("staff", "ada", [as_png(pair)], face="center")
+        deployment.enroll("staff", "ada", [as_png(pair)], face="center")
     with pytest.raises(MultipleFaces):
-        galleries.enroll("staff", "ada", [as_png(pair)], face="only")
+        deployment.enroll("staff", "ada", [as_png(pair)], face="only")
 
 
 def test_a_refused_enrolment_stores_nothing_not_even_its_good_photos(deployment, samples):
-    galleries, face = deployment.galleries, Image.open(samples / "s1/1.png")
+    face = Image.open(samples / "s1/1.png")
     good, pair = as_png(face), Image.new("L", (300, 160), 60)
     pair.paste(face, (30, 24)), pair.paste(Image.open(samples / "s5/1.png"), (178, 24))
-    galleries.put("staff", {})
+    deployment.galleries.put("staff", {})
     before = everything(deployment)
 
     for bad, error in (
@@ -88,22 +89,22 @@ def test_a_refused_enrolment_stores_nothing_not_even_its_good_photos(deployment,
         (as_png(pair), MultipleFaces),
     ):
         with pytest.raises(error, match=r"^image 2: ") as caught:
-            galleries.enroll("staff", "ada", [good, bad])
+            deployment.enroll("staff", "ada", [good, bad])
         assert caught.value.field == "image"
     with pytest.raises(NotFound):
-        galleries.enroll("unknown", "ada", [good])
+        deployment.enroll("unknown", "ada", [good])
     with pytest.raises(NotFound):
-        galleries.identify("unknown", good)
-    assert galleries.identify("staff", as_png(Image.new("RGB", (200, 200), "white"))).faces == ()
+        deployment.identify("unknown", good)
+    assert deployment.identify("staff", as_png(Image.new("RGB", (200, 200), "white"))).faces == ()
     assert everything(deployment) == before
 
 
 def test_a_poor_face_is_enrolled_only_by_force(deploy, samples):
-    galleries, tiny = deploy().galleries, as_png(Image.open(samples / "s1/1.png").resize((16, 16)))
-    galleries.put("staff", {})
+    site, tiny = deploy(), as_png(Image.open(samples / "s1/1.png").resize((16, 16)))
+    site.galleries.put("staff", {})
     with pytest.raises(PoorQuality, match="force"):
-        galleries.enroll("staff", "ada", [tiny], aligned=True)
-    assert galleries.get("staff").people == 0
+        site.enroll("staff", "ada", [tiny], aligned=True)
+    assert site.galleries.get("staff").people == 0
 
-    (face,) = galleries.enroll("staff", "ada", [tiny], aligned=True, force=True).faces
+    (face,) = site.enroll("staff", "ada", [tiny], aligned=True, force=True).faces
     assert face.to_json()["quality"]["usable"] is False

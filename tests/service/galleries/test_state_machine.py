@@ -71,13 +71,13 @@ class Store(RuleBasedStateMachine):
 
     @rule(side=sides, name=names, person=persons, some=st.lists(seeds, min_size=1, max_size=3), spoil=st.booleans())
     def enroll(self, side, name, person, some, spoil):
-        galleries, sources = self.replicas[side].galleries, [PICTURES[seed] for seed in some]
+        site, sources = self.replicas[side], [PICTURES[seed] for seed in some]
         with self.only_if(name in self.model):
             if spoil:
                 with pytest.raises(InvalidImage):
-                    galleries.enroll(name, person, [*sources, picture(99)[:200]], **AS_IT_IS)
+                    site.enroll(name, person, [*sources, picture(99)[:200]], **AS_IT_IS)
                 self.both_replicas_equal_the_model()
-            stored = galleries.enroll(name, person, sources, **AS_IT_IS).faces
+            stored = site.enroll(name, person, sources, **AS_IT_IS).faces
             faces = self.people(name).setdefault(person, {"name": None, "faces": {}})["faces"]
             assert [face.created for face in stored] == [seed not in faces for seed in some]
             assert [face.id for face in stored] == [
@@ -87,27 +87,27 @@ class Store(RuleBasedStateMachine):
     @rule(side=sides, name=names, person=persons, label=st.none() | st.text("ab", max_size=3))
     def rename(self, side, name, person, label):
         with self.only_if(person in self.people(name)):
-            self.replicas[side].galleries.people.update(name, person, {"name": label})
+            self.replicas[side].people.update(name, person, {"name": label})
             self.people(name)[person]["name"] = label
 
     @rule(side=sides, name=names, person=persons)
     def delete_person(self, side, name, person):
         with self.only_if(person in self.people(name)):
-            self.replicas[side].galleries.people.delete(name, person)
+            self.replicas[side].people.delete(name, person)
             del self.people(name)[person]
 
     @rule(side=sides, name=names, person=persons, seed=seeds)
     def delete_face(self, side, name, person, seed):
         faces = self.people(name).get(person, {}).get("faces", {})
         with self.only_if(seed in faces):
-            self.replicas[side].galleries.people.delete_face(name, person, faces.get(seed, "absent"))
+            self.replicas[side].people.delete_face(name, person, faces.get(seed, "absent"))
             del faces[seed]
 
     @rule(side=sides, name=names, seed=seeds, top_k=st.integers(1, 4))
     def identify_and_verify(self, side, name, seed, top_k):
-        galleries = self.replicas[side].galleries
+        site = self.replicas[side]
         with self.only_if(name in self.model):
-            (face,) = galleries.identify(name, PICTURES[seed], top_k=top_k, threshold=0.9, aligned=True).faces
+            (face,) = site.identify(name, PICTURES[seed], top_k=top_k, threshold=0.9, aligned=True).faces
             scores = self.vectors[self.model[name]["side"]] @ self.vectors[self.model[name]["side"]][seed]
             best = {person: max(scores[list(p["faces"])]) for person, p in self.people(name).items() if p["faces"]}
             assert [c.similarity for c in face.candidates] == pytest.approx(
@@ -116,7 +116,7 @@ class Store(RuleBasedStateMachine):
             assert len({candidate.person for candidate in face.candidates}) == len(face.candidates)
             assert bool(face.match) == any(seed in p["faces"] for p in self.people(name).values())
             for candidate in face.candidates:
-                verified = galleries.verify(name, candidate.person, PICTURES[seed], aligned=True).similarity
+                verified = site.verify(name, candidate.person, PICTURES[seed], aligned=True).similarity
                 assert (candidate.similarity, verified) == pytest.approx((best[candidate.person],) * 2, abs=0.01)
 
     @rule(side=sides, name=names)
@@ -166,6 +166,7 @@ class Store(RuleBasedStateMachine):
             check_consistent(replica)
 
 
+@pytest.mark.slow
 def test_the_store_behaves_like_dictionaries(deploy, database_url, old_pack, new_pack, tmp_path):
     def reopen(side):
         return deploy(database_url=database_url, model=(old_pack, new_pack)[side])

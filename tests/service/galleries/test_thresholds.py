@@ -6,10 +6,10 @@ import json
 import numpy as np
 import pytest
 from PIL import Image, ImageFilter
-from sqlalchemy import select, update
+from sqlalchemy import update
 
 from tests.service.stored import AS_IT_IS, embedding, fill_gallery, picture
-from virtface_models.engine import Embedding
+from virtface_models.embedding import Embedding
 from virtface_models.faces import Defects
 from virtface_models.packs.catalog import named_manifest
 from virtface_service.api.auth import match_keys
@@ -35,7 +35,7 @@ def crowded(deploy, old_pack):
 
 def test_a_crowded_gallery_turns_strangers_away_and_still_names_its_people(crowded, old_pack):
     strangers = [Embedding(vector, old_pack.id) for vector in crowd(old_pack, range(100, 130))]
-    answers = [crowded.galleries.identify("staff", stranger) for stranger in strangers]
+    answers = [crowded.identify("staff", stranger) for stranger in strangers]
     member = Embedding(crowd(old_pack, [7])[0] + 0.3 * embedding(old_pack, 999).vector, old_pack.id)
 
     for answer in answers:
@@ -43,14 +43,14 @@ def test_a_crowded_gallery_turns_strangers_away_and_still_names_its_people(crowd
         assert answer.threshold == crowded.galleries.get("staff").threshold
         assert answer.threshold < face.candidates[0].similarity < face.threshold
         assert (face.match, codes(face), face.false_match_rate) == (None, ["crowded"], answer.false_match_rate)
-    assert crowded.galleries.identify("staff", member).faces[0].match.person == "p7"
+    assert crowded.identify("staff", member).faces[0].match.person == "p7"
 
 
 def test_both_kinds_of_verify_use_the_cohort_and_keep_the_unraised_decision(crowded, old_pack):
     a, b = (Embedding(vector, old_pack.id) for vector in crowd(old_pack, (100, 101), pull=1.2))
-    plain = crowded.photos.verify(a, b)
+    plain = crowded.verify_pair(a, b)
     assert (plain.match, plain.flags) == (True, ())
-    for answer in (crowded.photos.verify(a, b, gallery="staff"), crowded.galleries.verify("staff", "p3", a)):
+    for answer in (crowded.verify_pair(a, b, gallery="staff"), crowded.verify("staff", "p3", a)):
         assert (answer.match, codes(answer), answer.unraised.threshold) == (False, ["crowded"], plain.threshold)
         assert plain.threshold < answer.similarity < answer.threshold
         assert answer.to_json()["flags"][0].keys() == {"code", "detail"}
@@ -58,7 +58,7 @@ def test_both_kinds_of_verify_use_the_cohort_and_keep_the_unraised_decision(crow
 
 
 def test_a_given_threshold_stays_and_gets_its_true_rate(crowded, old_pack):
-    answer = crowded.galleries.identify("staff", Embedding(crowd(old_pack, [100])[0], old_pack.id), threshold=0.45)
+    answer = crowded.identify("staff", Embedding(crowd(old_pack, [100])[0], old_pack.id), threshold=0.45)
     (face,) = answer.faces
     assert (face.threshold, bool(face.match)) == (0.45, True)
     assert answer.false_match_rate < 1e-4 < 0.1 < face.false_match_rate
@@ -67,7 +67,7 @@ def test_a_given_threshold_stays_and_gets_its_true_rate(crowded, old_pack):
 def test_a_second_id_of_one_person_does_not_lock_them_out(deploy, old_pack):
     deployment, probe = deploy(), embedding(old_pack, 0)
     fill_gallery(deployment, "staff", crowd(old_pack, [0, *range(20)], pull=0))
-    answer = deployment.galleries.identify("staff", probe)
+    answer = deployment.identify("staff", probe)
     assert [(face.threshold, face.flags) for face in answer.faces] == [(answer.threshold, ())]
 
 
@@ -75,22 +75,22 @@ def test_the_cohort_follows_writes_on_every_replica_whatever_is_listed(deploymen
     other, probe = deploy(database_url=database_url), Embedding(crowd(old_pack, [100])[0], old_pack.id)
 
     def is_raised():
-        answers = [d.galleries.identify("staff", probe, top_k=k) for d, k in ((deployment, 1), (other, 50))]
+        answers = [d.identify("staff", probe, top_k=k) for d, k in ((deployment, 1), (other, 50))]
         assert answers[0].faces[0].threshold == answers[1].faces[0].threshold
         return answers[0].faces[0].threshold > answers[0].threshold
 
     fill_gallery(deployment, "staff", crowd(old_pack, range(17)))
     assert not is_raised()
-    other.galleries.enroll("staff", "last", [Embedding(crowd(old_pack, [17])[0], old_pack.id)])
+    other.enroll("staff", "last", [Embedding(crowd(old_pack, [17])[0], old_pack.id)])
     assert is_raised()
-    deployment.galleries.people.delete("staff", "p0")
+    deployment.people.delete("staff", "p0")
     assert not is_raised()
 
 
 def test_a_crowd_does_not_make_every_enrolment_resemble_another(crowded, old_pack):
     new, again = (Embedding(vector, old_pack.id) for vector in crowd(old_pack, (100, 5)))
-    assert crowded.galleries.enroll("staff", "new", [new]).flags == ()
-    assert [(flag.code, flag.person) for flag in crowded.galleries.enroll("staff", "twin", [again]).flags] == [
+    assert crowded.enroll("staff", "new", [new]).flags == ()
+    assert [(flag.code, flag.person) for flag in crowded.enroll("staff", "twin", [again]).flags] == [
         ("resembles_other", "p5")
     ]
 
@@ -108,43 +108,26 @@ def bundled(deploy):
     return deployment
 
 
-def as_the_release_stored_them(deployment):
-    with deployment.database.writing() as connection:
-        for position, found in connection.execute(select(schema.faces.c.position, schema.faces.c.found)).all():
-            earlier = json.loads(found)
-            del earlier["defects"], earlier["quality"]["flags"]
-            connection.execute(
-                update(schema.faces).where(schema.faces.c.position == position), {"found": json.dumps(earlier)}
-            )
-
-
-@pytest.mark.parametrize("earlier", [False, True])
-def test_a_small_gallery_judges_as_a_pair_is_judged_also_with_earlier_faces(bundled, samples, earlier):
-    galleries, enrolled = bundled.galleries, blurred(samples / "s1/1.png")
-    (face,) = galleries.enroll("staff", "ada", [enrolled], force=True).faces
-    if earlier:
-        as_the_release_stored_them(bundled)
+def test_a_small_gallery_judges_as_a_pair_is_judged(bundled, samples):
+    site, enrolled = bundled, blurred(samples / "s1/1.png")
+    (face,) = site.enroll("staff", "ada", [enrolled], force=True).faces
     poor, clean = blurred(samples / "s2/1.png"), (samples / "s2/1.png").read_bytes()
 
-    pair, claim = bundled.photos.verify(poor, enrolled), galleries.verify("staff", "ada", poor)
+    pair, claim = bundled.verify_pair(poor, enrolled), site.verify("staff", "ada", poor)
     assert (claim.threshold, codes(claim)) == (pair.threshold, ["both_poor"])
-    assert claim.threshold > claim.unraised.threshold == galleries.verify("staff", "ada", clean).threshold
-    answer = galleries.identify("staff", poor)
+    assert claim.threshold > claim.unraised.threshold == site.verify("staff", "ada", clean).threshold
+    answer = site.identify("staff", poor)
     assert (answer.faces[0].threshold > answer.threshold, codes(answer.faces[0])) == (True, ["both_poor"])
-    (stored,) = galleries.people.get("staff", "ada").faces
+    (stored,) = site.people.get("staff", "ada").faces
     assert (stored.quality, "defects" in stored.to_json()) == (face.quality, False)
     assert "blurred" in codes(stored.quality)
 
 
-def test_a_review_assesses_earlier_faces_as_matching_does(bundled, samples):
+def test_a_review_judges_faces_as_matching_does(bundled, samples):
     for n in range(1, 5):
-        bundled.galleries.enroll("staff", f"p{n}", [blurred(samples / f"s{n}/1.png")], force=True)
+        bundled.enroll("staff", f"p{n}", [blurred(samples / f"s{n}/1.png")], force=True)
     for n in (1, 2):
-        bundled.galleries.enroll("staff", f"noise{n}", [picture(1, n)], **AS_IT_IS)
-    as_the_release_stored_them(bundled)
-    with bundled.database.writing() as connection:  # That release saw nothing wrong with noise.
-        found = json.dumps({"quality": {"usable": True, "warnings": []}})
-        connection.execute(update(schema.faces).where(schema.faces.c.number > 8), {"found": found})
+        bundled.enroll("staff", f"noise{n}", [picture(1, n)], **AS_IT_IS)
 
     review = bundled.reviewer.review("staff")
     assert (review.duplicates, review.false_matches) == ((), 0)
@@ -152,38 +135,38 @@ def test_a_review_assesses_earlier_faces_as_matching_does(bundled, samples):
 
 
 def test_an_enrolled_picture_that_is_no_face_explains_its_threshold(bundled, samples):
-    galleries, photo = bundled.galleries, (samples / "s1/1.png").read_bytes()
-    galleries.enroll("staff", "ada", [picture(1)], **AS_IT_IS)
-    claim, (found,) = galleries.verify("staff", "ada", photo), galleries.identify("staff", photo).faces
+    site, photo = bundled, (samples / "s1/1.png").read_bytes()
+    site.enroll("staff", "ada", [picture(1)], **AS_IT_IS)
+    claim, (found,) = site.verify("staff", "ada", photo), site.identify("staff", photo).faces
     for answer in (claim, found):
         assert (answer.threshold, codes(answer)) == (1, ["doubtful_face"])
     assert claim.warnings == (claim.flags[0].detail,)
     seen = match_keys.verification(claim, of_pair=False)
     assert (seen.flags, seen.warnings) == ((), ())
-    assert codes(galleries.verify("staff", "ada", photo, threshold=0.4)) == []
-    assert codes(galleries.verify("staff", "ada", picture(2), aligned=True)) == []  # Its own quality says so.
+    assert codes(site.verify("staff", "ada", photo, threshold=0.4)) == []
+    assert codes(site.verify("staff", "ada", picture(2), aligned=True)) == []  # Its own quality says so.
 
 
 def test_a_persons_good_photo_still_matches_when_their_poor_one_is_closer(deploy, old_pack, samples):
     deployment, photo = deploy(), blurred(samples / "s1/1.png")
-    probe, galleries = deployment.engine.face(photo).embedding.vector, deployment.galleries
-    galleries.put("staff", {})
+    probe = deployment.engine.face(photo).embedding.vector
+    deployment.galleries.put("staff", {})
 
     def at(cosine, seed):
         across = embedding(old_pack, seed).vector
         across = across - (across @ probe) * probe
         return Embedding(cosine * probe + np.sqrt(1 - cosine**2) * across / np.linalg.norm(across), old_pack.id)
 
-    galleries.enroll("staff", "ada", [at(0.47, 1)])
+    deployment.enroll("staff", "ada", [at(0.47, 1)])
     with deployment.database.writing() as connection:
         connection.execute(update(schema.faces), {"found": json.dumps({"defects": Defects(blur=1).to_bytes().hex()})})
-    assert not galleries.verify("staff", "ada", photo).match
-    assert not galleries.identify("staff", photo, fpir=1e-4).faces[0].match
+    assert not deployment.verify("staff", "ada", photo).match
+    assert not deployment.identify("staff", photo, fpir=1e-4).faces[0].match
 
-    galleries.enroll("staff", "ada", [at(0.46, 2)])
-    answer = galleries.verify("staff", "ada", photo)
+    deployment.enroll("staff", "ada", [at(0.46, 2)])
+    answer = deployment.verify("staff", "ada", photo)
     assert (answer.match, answer.similarity, answer.flags) == (True, pytest.approx(0.47, abs=1e-3), ())
-    assert galleries.identify("staff", photo, fpir=1e-4).faces[0].match.person == "ada"
+    assert deployment.identify("staff", photo, fpir=1e-4).faces[0].match.person == "ada"
 
 
 def test_an_earlier_copy_of_a_shipped_pack_gets_its_pair_curves_and_keeps_its_calibration(
@@ -198,6 +181,6 @@ def test_an_earlier_copy_of_a_shipped_pack_gets_its_pair_curves_and_keeps_its_ca
     deploy(model=tmp_path / "earlier").galleries.put("earlier", {})
 
     pair = blurred(samples / "s1/1.png"), blurred(samples / "s2/1.png")
-    now, earlier = (bundled.photos.verify(*pair, gallery=name) for name in ("staff", "earlier"))
+    now, earlier = (bundled.verify_pair(*pair, gallery=name) for name in ("staff", "earlier"))
     shifts = [np.arctanh(answer.threshold) - np.arctanh(answer.unraised.threshold) for answer in (now, earlier)]
     assert (earlier.calibration_id, shifts[1] > 0, shifts[1]) == (mine.id, True, pytest.approx(shifts[0]))

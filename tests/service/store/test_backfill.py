@@ -72,10 +72,10 @@ def test_earlier_faces_are_judged_and_reviewed_as_new_ones(deploy, database_url,
     earlier = deploy(database_url=database_url, model="virtface-s1")
     earlier.galleries.put("staff", {})
     for n in range(1, 5):
-        earlier.galleries.enroll("staff", f"p{n}", [blurred(samples / f"s{n}/1.png")], force=True)
+        earlier.enroll("staff", f"p{n}", [blurred(samples / f"s{n}/1.png")], force=True)
     before = found_of(earlier)
     for n in (1, 2):
-        earlier.galleries.enroll("staff", f"noise{n}", [picture(1, n)], **AS_IT_IS)
+        earlier.enroll("staff", f"noise{n}", [picture(1, n)], **AS_IT_IS)
     as_carried_over(earlier, usable=True, warnings=[])  # That release saw nothing wrong with noise.
 
     deployment = upgrade(earlier)
@@ -92,8 +92,8 @@ def test_earlier_faces_are_judged_and_reviewed_as_new_ones(deploy, database_url,
 def test_faces_without_a_sound_crop_gain_their_flags_and_lose_nothing(deployment, upgrade, old_pack):
     for name, settings in (("staff", {}), ("cropless", {"store_crops": False})):
         deployment.galleries.put(name, settings)
-        deployment.galleries.enroll(name, "ada", [picture(1)], **AS_IT_IS)
-    deployment.galleries.enroll("staff", "bare", [embedding(old_pack, 1)])
+        deployment.enroll(name, "ada", [picture(1)], **AS_IT_IS)
+    deployment.enroll("staff", "bare", [embedding(old_pack, 1)])
     as_carried_over(deployment, warnings=list(SIX_WARNINGS.values()))
     with deployment.database.writing() as connection:
         connection.execute(update(schema.crops), {"png": picture(1)[:100]})
@@ -105,7 +105,7 @@ def test_faces_without_a_sound_crop_gain_their_flags_and_lose_nothing(deployment
 
 def test_newer_faces_are_left_alone_unless_all_are_assessed_anew(deployment):
     deployment.galleries.put("staff", {})
-    deployment.galleries.enroll("staff", "ada", [picture(1)], **AS_IT_IS)
+    deployment.enroll("staff", "ada", [picture(1)], **AS_IT_IS)
     ((face, found),) = found_of(deployment).items()
     stale = found | {"defects": "0000000000ff0000"}
     with deployment.database.writing() as connection:

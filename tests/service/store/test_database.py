@@ -124,9 +124,9 @@ def test_a_server_that_freezes_in_a_transaction_is_given_up_on(postgres, tmp_pat
 
 def test_the_default_folder_follows_xdg_and_only_its_owner_can_read_it(deploy, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "odd ?#% name"))
-    galleries = deploy(data_dir=None).galleries
-    galleries.put("staff", {})
-    galleries.enroll("staff", "ada", [picture(1)], **AS_IT_IS)
+    site = deploy(data_dir=None)
+    site.galleries.put("staff", {})
+    site.enroll("staff", "ada", [picture(1)], **AS_IT_IS)
     folder = tmp_path / "odd ?#% name/virtface"
     modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in (folder, *folder.rglob("*"))}
 
@@ -142,20 +142,19 @@ def test_a_file_is_no_data_folder(deploy, tmp_path):
 
 def test_no_request_reads_a_whole_gallery(deploy):
     deployment, statements = deploy(), []
-    galleries = deployment.galleries
-    galleries.put("staff", {})
-    galleries.enroll("staff", "bob", [picture(2)], **AS_IT_IS)
+    deployment.galleries.put("staff", {})
+    deployment.enroll("staff", "bob", [picture(2)], **AS_IT_IS)
     with deployment.database.reading() as connection:
         event.listen(connection.engine, "before_cursor_execute", lambda *call: statements.append(call[2:4]))
-    face = galleries.enroll("staff", "ada", [picture(1)], **AS_IT_IS).faces[0]
-    galleries.identify("staff", picture(1), aligned=True)
-    galleries.verify("staff", "ada", picture(1), aligned=True)
-    galleries.people.update("staff", "ada", {"name": "Ada"})
-    galleries.page(), galleries.people.page("staff"), galleries.people.face_image("staff", "ada", face.id)
-    galleries.people.delete_face("staff", "ada", face.id)
-    galleries.people.similar("staff", "bob"), galleries.people.merge("staff", "ada", "bob")
-    galleries.enroll("staff", "bob", [embedding(deployment.packs.own()[0], 3)], unique=True, replace=True)
-    galleries.people.delete("staff", "bob")
+    face = deployment.enroll("staff", "ada", [picture(1)], **AS_IT_IS).faces[0]
+    deployment.identify("staff", picture(1), aligned=True)
+    deployment.verify("staff", "ada", picture(1), aligned=True)
+    deployment.people.update("staff", "ada", {"name": "Ada"})
+    deployment.galleries.page(), deployment.people.page("staff"), deployment.people.face_image("staff", "ada", face.id)
+    deployment.people.delete_face("staff", "ada", face.id)
+    deployment.people.similar("staff", "bob"), deployment.people.merge("staff", "ada", "bob")
+    deployment.enroll("staff", "bob", [embedding(deployment.packs.own()[0], 3)], unique=True, replace=True)
+    deployment.people.delete("staff", "bob")
     deployment.erase_expired()
 
     with deployment.database.reading() as connection:

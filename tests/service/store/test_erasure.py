@@ -19,12 +19,12 @@ from virtface_service.store.erasure import erase
 
 def enrol(deployment, gallery, seed):
     """Enrols someone, and returns what identifies them: first the face's traces, then the person's."""
-    galleries, person = deployment.galleries, f"employee-{seed}-id"
-    galleries.put(gallery, {})
-    face = galleries.enroll(gallery, person, [picture(seed)], **AS_IT_IS).faces[0]
-    galleries.people.update(gallery, person, {"name": f"maiden-name-{seed}-"})
-    galleries.people.update(gallery, person, {"name": f"Married-Name-{seed}-", "metadata": {"a": f"badge-{seed}-"}})
-    png = galleries.people.face_image(gallery, person, face.id)[0]
+    person = f"employee-{seed}-id"
+    deployment.galleries.put(gallery, {})
+    face = deployment.enroll(gallery, person, [picture(seed)], **AS_IT_IS).faces[0]
+    deployment.people.update(gallery, person, {"name": f"maiden-name-{seed}-"})
+    deployment.people.update(gallery, person, {"name": f"Married-Name-{seed}-", "metadata": {"a": f"badge-{seed}-"}})
+    png = deployment.people.face_image(gallery, person, face.id)[0]
     vector = everything(deployment)["embeddings"][-1].vector
     of_face = [face.id.encode(), hashlib.sha256(picture(seed)).hexdigest().encode(), vector, png[100:164], png[-80:-16]]
     return of_face, [t.encode() for t in (person, f"Married-Name-{seed}-", f"married-name-{seed}-", f"badge-{seed}-")]
@@ -68,13 +68,13 @@ def test_nothing_deleted_stays_on_disk_while_the_database_is_open(deploy, what):
     deployment, other_process = deploy(), deploy()
     bystander = enrol(deployment, "guests" if what == "gallery" else "night-shift", 1)
     of_face, of_person = enrol(deployment, "night-shift", 2)
-    other_process.galleries.identify("night-shift", picture(2), aligned=True)
+    other_process.identify("night-shift", picture(2), aligned=True)
     assert all(found(deployment, [*of_face, *of_person, b"night-shift"]))
 
     if what == "face":
-        deployment.galleries.people.delete_face("night-shift", "employee-2-id", of_face[0].decode())
+        deployment.people.delete_face("night-shift", "employee-2-id", of_face[0].decode())
     elif what == "person":
-        deployment.galleries.people.delete("night-shift", "employee-2-id")
+        deployment.people.delete("night-shift", "employee-2-id")
     else:
         deployment.galleries.delete("night-shift")
 
@@ -146,9 +146,9 @@ def test_a_long_reader_only_delays_the_erasure(deploy):
     of_face, of_person = enrol(deployment, "staff", 1)
     with deploy().database.reading() as backup:
         backup.execute(select(schema.people)).all()
-        deployment.galleries.people.delete("staff", "employee-1-id")
+        deployment.people.delete("staff", "employee-1-id")
         assert any(found(deployment, of_person))
-        deployment.galleries.enroll("staff", "bob", [picture(2)], **AS_IT_IS)
+        deployment.enroll("staff", "bob", [picture(2)], **AS_IT_IS)
 
     wait_until(lambda: not any(found(deployment, of_face + of_person)))
 

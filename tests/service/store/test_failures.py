@@ -208,7 +208,7 @@ def test_on_a_full_disk_the_service_starts_matches_is_backed_up_and_recovers(dep
         pytest.skip("needs unshare and permission to mount a tmpfs")
     stopped = deploy()
     stopped.galleries.put("staff", {})
-    stopped.galleries.enroll("staff", "0", [picture(0), picture(1)], aligned=True, force=True)
+    stopped.enroll("staff", "0", [picture(0), picture(1)], aligned=True, force=True)
     stopped.close()
     back_up = join([*VIRTFACE, "backup", str(tmp_path / "faces.zip"), "--data-dir", str(disk)])
     fill = f"cd {quote(str(tmp_path))} && cp -r data/. disk && ! cat /dev/zero >disk/filler"

@@ -9,7 +9,8 @@ from typing import Any
 
 from virtface_models.errors import Forbidden
 from virtface_models.faces import Flag
-from virtface_service.answers import Identification, IdentifiedFace, Verification
+from virtface_models.pipeline.compare import Verification
+from virtface_service.answers import Identification, IdentifiedFace
 
 _SIDED = [f"{name}{side}" for name in ("face", "aligned", "liveness") for side in ("", "_a", "_b")]
 _OPTIONS = frozenset({*_SIDED, "search", "min_face", "crops", "size", "gallery"})
@@ -23,7 +24,7 @@ def _fields(*names: str, **nested: Any) -> dict[str, Any]:
 _THRESHOLD = _fields("threshold", "false_match_rate", "extrapolated")
 _PACK = _fields("model", "calibration_id")
 _FACE = _fields(
-    "box", "landmarks", "confidence", "quality", "faces_seen", "crop", liveness={"live", "threshold", "detail"}
+    "box", "landmarks", "confidence", "quality", "faces_seen", "crop_url", liveness={"live", "threshold", "detail"}
 )
 _VERIFICATION = _PACK | _fields("match", "same_picture", face_a=_FACE, face_b=_FACE)
 _IDENTIFIED_FACE = _FACE | {"match": {"person"}}
@@ -42,7 +43,7 @@ def verification(answer: Verification, *, of_pair: bool) -> Verification:
     flags = _shown(answer.flags, both_poor=of_pair or answer.match)
     hidden = [flag.detail for flag in answer.flags if flag not in flags]
     return Verification(
-        **answer.model_dump(include=_VERIFICATION, exclude_unset=True),
+        **answer.model_dump(include=_VERIFICATION, exclude_unset=True, by_alias=False),
         **answer.unraised.model_dump(include=_THRESHOLD),
         flags=flags,
         warnings=tuple(warning for warning in answer.warnings if not any(detail in warning for detail in hidden)),
@@ -53,7 +54,7 @@ def identification(answer: Identification) -> Identification:
     unraised = answer.model_dump(include=_THRESHOLD)
     faces = tuple(
         IdentifiedFace(
-            **face.model_dump(include=_IDENTIFIED_FACE, exclude_unset=True),
+            **face.model_dump(include=_IDENTIFIED_FACE, exclude_unset=True, by_alias=False),
             **unraised,
             flags=_shown(face.flags, both_poor=face.match is not None),
         )

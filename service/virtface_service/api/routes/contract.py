@@ -15,8 +15,6 @@ from virtface_service.api.uploads.documents import Changes
 from virtface_service.api.uploads.reader import Form
 from virtface_service.api.work.pools import Work
 from virtface_service.deployment import Deployment
-from virtface_service.galleries.galleries import Galleries
-from virtface_service.galleries.matching.photos import Photos
 from virtface_service.keys import Scope
 
 _CAUSES = {
@@ -90,8 +88,6 @@ class _Call(Work):
         self.caller: Caller = request.state.caller
         self.deployment: Deployment = request.app.state.deployment
         self.decisions: DecisionLog = request.app.state.decisions
-        self.galleries: Galleries = self.deployment.galleries
-        self.photos: Photos = self.deployment.photos
 
 
 async def _call(request: Request) -> _Call:

@@ -20,7 +20,7 @@ _PROBE = Form(embeddings=True)
 @router.get("", **needs("read", query=PageOptions))
 async def list_galleries(options: Annotated[PageOptions, Depends(PageOptions.read)], call: Call) -> GalleryPage:
     """A page of galleries. A key that is bound to one sees only that one."""
-    return await call.read(call.galleries.page, only=call.caller.gallery, **dict(options))
+    return await call.read(call.deployment.galleries.page, only=call.caller.gallery, **dict(options))
 
 
 @router.put(
@@ -34,7 +34,9 @@ async def put_gallery(
     response: Response,
 ) -> Gallery:
     """Create a gallery (201) or change its settings (200). Repeating it changes nothing."""
-    answer, created = await call.write(call.galleries.put, gallery, settings, admin=call.caller.scope == "admin")
+    answer, created = await call.write(
+        call.deployment.galleries.put, gallery, settings, admin=call.caller.scope == "admin"
+    )
     response.status_code = 201 if created else 200
     return answer
 
@@ -42,13 +44,13 @@ async def put_gallery(
 @router.get("/{gallery}", **needs("read", "not_found", "model_mismatch"))
 async def get_gallery(gallery: GalleryName, call: Call) -> Gallery:
     """A gallery's size and settings, and what its present threshold costs in misses."""
-    return await call.read(call.galleries.get, gallery)
+    return await call.read(call.deployment.galleries.get, gallery)
 
 
 @router.delete("/{gallery}", status_code=204, response_class=Response, **needs("admin", "not_found", "protected"))
 async def delete_gallery(gallery: GalleryName, _: NoQuery, call: Call) -> None:
     """Erase a gallery and everyone in it."""
-    await call.write(call.galleries.delete, gallery)
+    await call.write(call.deployment.galleries.delete, gallery)
 
 
 @router.post(
@@ -62,6 +64,7 @@ async def identify(
     call: Call,
 ) -> Identification:
     """Name each face in a photo, or mark it as a stranger's."""
-    answer = await call.match(call.galleries.identify, gallery, probes[0].source(), **dict(options))
+    source = probes[0].source()
+    answer = await call.match(call.deployment.matcher.identify, gallery, source, options.photo(), **options.others())
     call.decisions.identified(answer, gallery)
     return match_keys.identification(answer) if call.caller.scope == "match" else answer

@@ -1,12 +1,14 @@
 """What each route can be told. An unknown option is refused: a misspelt `threshold` must not pass for the default."""
 
+from dataclasses import fields
 from typing import Annotated, Any, Self
 
 from fastapi import Depends, Path, Request
 from pydantic import BaseModel, ConfigDict, Field, RootModel
 
-from virtface_models.engine import FaceChoice, Search
 from virtface_models.errors import InvalidRequest
+from virtface_models.limits import LONGEST_SIDE
+from virtface_models.options import FaceChoice, PhotoOptions, Search
 from virtface_service.api.problems import validated
 from virtface_service.galleries import MOST_CANDIDATES
 from virtface_service.galleries.base.validation import LONGEST_RETENTION
@@ -26,15 +28,11 @@ Fpir = Annotated[
 Threshold = Annotated[float | None, Field(ge=-1, le=1, description="A cosine that overrides every rate.")]
 Choice = Annotated[FaceChoice, Field(description="Which of several faces to use; `only` refuses a second one.")]
 OneOrAll = Annotated[FaceChoice | None, Field(description="Use only this face, chosen as in verify. Default: all.")]
-FaceSearch = Annotated[Search, Field(description="`quick` makes one upright pass, for a camera's frames.")]
-MinFace = Annotated[int | None, Field(ge=0, le=65535, description="Ignore faces under this many pixels wide.")]
 Where = Annotated[
     list[str], Field(description="`key:value`. Keep people whose metadata has this value, as text. Repeatable.")
 ]
 TopK = Annotated[int, Field(ge=1, le=MOST_CANDIDATES, description="How many distinct people to list as candidates.")]
-Aligned = Annotated[bool, Field(description="The image is a ready crop: skip detection.")]
 Model = Annotated[str | None, Field(description="The id or name of a pack in use. Default: the service's own.")]
-Liveness = Annotated[bool, Field(description="Check that the face is live, and no print or screen.")]
 Crops = Annotated[bool, Field(description="Add each face's aligned `crop`, as a data: URL.")]
 
 
@@ -65,11 +63,21 @@ class Options(BaseModel):
         ]
 
 
+_OF_PHOTOS = {field.name + side for field in fields(PhotoOptions) for side in ("", "_a", "_b")}
+
+
 class _PhotoOptions(Options):
-    aligned: Aligned = False
-    liveness: Liveness = False
-    search: FaceSearch = "thorough"
-    min_face: MinFace = None
+    aligned: bool = Field(False, description="The image is a ready crop: skip detection.")
+    liveness: bool = Field(False, description="Check that the face is live, and no print or screen.")
+    search: Search = Field("thorough", description="`quick` makes one upright pass, for a camera's frames.")
+    min_face: int | None = Field(None, ge=0, le=LONGEST_SIDE, description="Ignore faces under this many pixels wide.")
+
+    def photo(self) -> PhotoOptions:
+        return PhotoOptions.of(**self.model_dump(include=_OF_PHOTOS))
+
+    def others(self) -> dict[str, Any]:
+        """Those that are not about reading the photo."""
+        return self.model_dump(exclude=_OF_PHOTOS)
 
 
 class EmbedOptions(_PhotoOptions):
@@ -97,12 +105,8 @@ class PairOptions(ClaimOptions):
     )
     model: Model = None
 
-    def by_side(self) -> dict[str, Any]:
-        options = dict(self)
-        for name in ("face", "aligned", "liveness"):
-            both = options.pop(name)
-            options |= {side: both for side in (f"{name}_a", f"{name}_b") if options[side] is None}
-        return options
+    def pair(self) -> tuple[PhotoOptions, PhotoOptions]:
+        return PhotoOptions.of_pair(**self.model_dump(include=_OF_PHOTOS))
 
 
 class IdentifyOptions(_PhotoOptions):

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 from fastapi import Depends, Response
 
 from virtface_models.errors import NotLive
-from virtface_service.answers import Enrolment, Person, PersonExport, PersonPage, SimilarPeople, Verification
+from virtface_models.pipeline.compare import Verification
+from virtface_service.answers import Enrolment, Person, PersonExport, PersonPage, SimilarPeople
 from virtface_service.api.auth import match_keys
 from virtface_service.api.routes.contract import Call, Router, file_of, needs
 from virtface_service.api.routes.options import (
@@ -23,6 +24,7 @@ from virtface_service.api.routes.options import (
 )
 from virtface_service.api.uploads.documents import Changes
 from virtface_service.api.uploads.reader import Form, Upload, Uploads
+from virtface_service.galleries.enrolment.enroller import Terms
 
 router = Router(prefix="/v1/galleries/{gallery}/people", tags=["people"])
 
@@ -47,11 +49,10 @@ async def enroll(
     call: Call,
 ) -> Enrolment:
     """Add faces to a person, who is created if new: all of them or none. A retry is safe, and gets the same ids."""
-    sources, admin = [face.source() for face in faces], call.caller.scope == "admin"
+    sources = [face.source() for face in faces]
+    terms = Terms(faces.details, admin=call.caller.scope == "admin", **options.others())
     try:
-        answer = await call.enrol(
-            call.galleries.enroll, gallery, person, sources, details=faces.details, admin=admin, **dict(options)
-        )
+        answer = await call.enrol(call.deployment.enroller.enroll, gallery, person, sources, options.photo(), terms)
     except NotLive:
         call.decisions.checked_liveness(False)
         raise
@@ -68,7 +69,8 @@ async def verify_person(
     call: Call,
 ) -> Verification:
     """Does a photo show this person? `face_a` is the photo's face, and `face_b` is null."""
-    answer = await call.match(call.galleries.verify, gallery, person, probes[0].source(), **dict(options))
+    verify, source = call.deployment.matcher.verify, probes[0].source()
+    answer = await call.match(verify, gallery, person, source, options.photo(), **options.others())
     call.decisions.verified(answer, gallery, person)
     return match_keys.verification(answer, of_pair=False) if call.caller.scope == "match" else answer
 
@@ -78,13 +80,13 @@ async def list_people(
     gallery: GalleryName, options: Annotated[PeopleOptions, Depends(PeopleOptions.read)], call: Call
 ) -> PersonPage:
     """A page of the gallery's people."""
-    return await call.read(call.galleries.people.page, gallery, **dict(options))
+    return await call.read(call.deployment.people.page, gallery, **dict(options))
 
 
 @router.get("/{person}", **needs("read", "not_found"))
 async def get_person(gallery: GalleryName, person: PersonId, call: Call) -> Person:
     """A person's name, metadata and faces."""
-    return await call.read(call.galleries.people.get, gallery, person)
+    return await call.read(call.deployment.people.get, gallery, person)
 
 
 @router.patch("/{person}", **needs("write", "not_found", body=_CHANGES))
@@ -96,7 +98,7 @@ async def update_person(
     call: Call,
 ) -> Person:
     """Change a person's name, metadata or expiry."""
-    return await call.write(call.galleries.people.update, gallery, person, changes)
+    return await call.write(call.deployment.people.update, gallery, person, changes)
 
 
 @router.patch("/{person}/metadata", **needs("write", "not_found", body=_PATCH))
@@ -104,7 +106,7 @@ async def patch_metadata(
     gallery: GalleryName, person: PersonId, _: NoQuery, patch: Annotated[dict[str, Any], Depends(_PATCH)], call: Call
 ) -> Person:
     """Change some keys of a person's metadata, and keep the others."""
-    return await call.write(call.galleries.people.patch_metadata, gallery, person, patch)
+    return await call.write(call.deployment.people.patch_metadata, gallery, person, patch)
 
 
 @router.post("/{person}/merge", **needs("write", "not_found", body=_TARGET))
@@ -112,13 +114,13 @@ async def merge_person(
     gallery: GalleryName, person: PersonId, _: NoQuery, target: Annotated[dict[str, Any], Depends(_TARGET)], call: Call
 ) -> Person:
     """Merge this person into another, or rename them. The target's name and metadata win, and the earlier expiry."""
-    return await call.write(call.galleries.people.merge, gallery, person, target["into"])
+    return await call.write(call.deployment.people.merge, gallery, person, target["into"])
 
 
 @router.get("/{person}/export", **needs("admin", "not_found"))
 async def export_person(gallery: GalleryName, person: PersonId, _: NoQuery, call: Call) -> PersonExport:
     """All that is stored on a person, with embeddings and crops."""
-    return await call.read(call.galleries.people.export, gallery, person)
+    return await call.read(call.deployment.people.export, gallery, person)
 
 
 @router.get("/{person}/similar", **needs("read", "not_found", "model_mismatch", query=SimilarOptions))
@@ -126,13 +128,13 @@ async def similar_people(
     gallery: GalleryName, person: PersonId, options: Annotated[SimilarOptions, Depends(SimilarOptions.read)], call: Call
 ) -> SimilarPeople:
     """The other people who look most like this one."""
-    return await call.read(call.galleries.people.similar, gallery, person, **dict(options))
+    return await call.read(call.deployment.people.similar, gallery, person, **dict(options))
 
 
 @router.delete("/{person}", status_code=204, response_class=Response, **needs("write", "not_found"))
 async def delete_person(gallery: GalleryName, person: PersonId, _: NoQuery, call: Call) -> None:
     """Erase a person and all their faces."""
-    await call.write(call.galleries.people.delete, gallery, person)
+    await call.write(call.deployment.people.delete, gallery, person)
 
 
 @router.get(
@@ -140,11 +142,11 @@ async def delete_person(gallery: GalleryName, person: PersonId, _: NoQuery, call
 )
 async def get_face_image(gallery: GalleryName, person: PersonId, face_id: FaceId, call: Call) -> Response:
     """The stored crop. A face has none if it came as an embedding, or if its gallery stores no crops."""
-    image, media_type = await call.read(call.galleries.people.face_image, gallery, person, face_id)
+    image, media_type = await call.read(call.deployment.people.face_image, gallery, person, face_id)
     return Response(image, media_type=media_type)
 
 
 @router.delete("/{person}/faces/{id}", status_code=204, response_class=Response, **needs("write", "not_found"))
 async def delete_face(gallery: GalleryName, person: PersonId, face_id: FaceId, _: NoQuery, call: Call) -> None:
     """Erase one face."""
-    await call.write(call.galleries.people.delete_face, gallery, person, face_id)
+    await call.write(call.deployment.people.delete_face, gallery, person, face_id)

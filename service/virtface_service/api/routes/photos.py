@@ -4,7 +4,8 @@ from typing import Annotated
 
 from fastapi import Depends, Response
 
-from virtface_service.answers import Embeddings, Verification
+from virtface_models.pipeline.compare import Verification
+from virtface_service.answers import Embeddings
 from virtface_service.api.auth import match_keys
 from virtface_service.api.routes.contract import Call, Router, file_of, needs
 from virtface_service.api.routes.options import EmbedOptions, PairOptions, PreviewOptions
@@ -30,7 +31,9 @@ async def verify(
 ) -> Verification:
     """Do two photos show the same person?"""
     run = call.compute if options.gallery is None and options.model is None else call.match
-    answer = await run(call.photos.verify, pair[0].source(), pair[1].source(), **options.by_side())
+    answer = await run(
+        call.deployment.photos.verify, [each.source() for each in pair], options.pair(), **options.others()
+    )
     call.decisions.verified(answer, options.gallery)
     return match_keys.verification(answer, of_pair=True) if call.caller.scope == "match" else answer
 
@@ -42,7 +45,8 @@ async def embed(
     call: Call,
 ) -> Embeddings:
     """Every face of each image, with its embedding. One unreadable image of several gets its own `error`."""
-    answer = await call.match(call.photos.embed, [image.image_or_error() for image in images], **dict(options))
+    sources = [image.image_or_error() for image in images]
+    answer = await call.match(call.deployment.photos.embed, sources, options.photo(), **options.others())
     call.decisions.embedded(answer)
     return answer
 

@@ -11,11 +11,11 @@ from typing import Any
 from starlette.datastructures import Headers
 from starlette.requests import Request
 
-from virtface_models.engine import Embedding
+from virtface_models.answer import MODEL_EXAMPLE
+from virtface_models.embedding import Embedding
 from virtface_models.errors import Forbidden, InvalidRequest, TooLarge, UnsupportedFormat, VirtfaceError
 from virtface_models.imaging.formats import format_of
 from virtface_models.pipeline.decode import decode_base64
-from virtface_service.answers import MODEL_EXAMPLE
 from virtface_service.api.uploads.body import Body
 from virtface_service.api.uploads.details import DETAILS, detail_from_form
 from virtface_service.api.uploads.documents import is_json, parse_object

@@ -11,6 +11,7 @@ import typer
 from virtface_models.errors import InvalidRequest
 from virtface_models.terminal import note, progress, say, say_json
 from virtface_service.cli import options
+from virtface_service.cli.flag_groups import grouped
 
 if TYPE_CHECKING:
     from virtface_service.clustering.sorting import Seen, Sorting
@@ -21,6 +22,7 @@ _COLUMNS = ("source", "x", "y", "width", "height", "person", "photo", "left_out"
 
 
 @commands.command()
+@grouped
 def cluster(
     paths: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Folders of photos, at any depth.")],
     out: Annotated[Path, typer.Option(help="A new folder, for <person>/<photo>.")],
@@ -28,10 +30,8 @@ def cluster(
     report: Annotated[Path | None, typer.Option(help="Write where each face went, or why not, to this .csv.")] = None,
     fpir: Annotated[float | None, typer.Option(help="The wanted chance that a face links to any stranger.")] = None,
     threshold: options.Threshold = None,
-    face: options.OneFace = None,
-    aligned: options.Aligned = False,
-    search: options.Search = "thorough",
-    min_face: options.MinFace = None,
+    *,
+    photo: options.UncheckedPhoto,
     model: options.Model = None,
     device: options.Device = "cpu",
     as_json: options.Json = False,
@@ -44,11 +44,8 @@ def cluster(
     from virtface_models.labelled.folders import photo_files
     from virtface_models.labelled.spreadsheets import csv_bytes
     from virtface_models.pipeline.decide import decide_search
-    from virtface_models.pipeline.detect import check_search
-    from virtface_service.cli.photos import face_finder
     from virtface_service.clustering import folders, sorting
 
-    check_search(search, min_face, face or "dominant")
     options.check_csv(report, "--report")
     files = list({path.resolve(): path for path in photo_files(paths)}.values())
     if not files:
@@ -57,8 +54,7 @@ def cluster(
     decide_search(engine.pack, fpir=fpir, threshold=threshold, faces=1)
     with folders.new_folder(out) as root:
         with progress("Embedding") as advance:
-            faces_in = face_finder(engine, face, aligned=aligned, search=search, min_face=min_face)
-            found = sorting.find(engine, files, faces_in, advance)
+            found = sorting.find(engine, files, lambda path: engine.find(path, photo), advance)
         if not found.faces:
             first = found.left_out[0]
             raise InvalidRequest(f"No usable face was found. For example, {first.path}: {first.reason}")

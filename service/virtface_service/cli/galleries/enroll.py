@@ -9,6 +9,7 @@ import typer
 from virtface_models.errors import InvalidRequest
 from virtface_models.terminal import note, progress, say, say_json
 from virtface_service.cli import options
+from virtface_service.cli.flag_groups import grouped
 
 if TYPE_CHECKING:
     from virtface_service.galleries.importing.run import Foreseen, Report
@@ -17,6 +18,7 @@ commands = typer.Typer()
 
 
 @commands.command()
+@grouped
 def enroll(
     gallery: Annotated[str, typer.Argument(help="The gallery's name. It is created if absent.")],
     source: Annotated[Path, typer.Argument(help="A folder or a zip of <person>/<photo>.")],
@@ -30,19 +32,12 @@ def enroll(
     skipped: Annotated[Path | None, typer.Option(help="Also write what was skipped, and why, to this .csv.")] = None,
     unique: options.Unique = None,
     replace: options.Replace = False,
-    face: options.Face = "dominant",
-    aligned: options.Aligned = False,
-    search: options.Search = "thorough",
-    min_face: options.MinFace = None,
     force: Annotated[
         bool, typer.Option("--force", help="Also enrol poor faces, and a person whose photos seem to be many people.")
     ] = False,
-    liveness: options.Liveness = False,
-    liveness_threshold: options.LivenessThreshold = options.LIVENESS_THRESHOLD,
-    model: options.Model = None,
-    device: options.Device = "cpu",
-    data_dir: options.DataDir = None,
-    database_url: options.DatabaseUrl = None,
+    *,
+    photo: options.Photo,
+    site: options.Engines,
     as_json: options.Json = False,
 ) -> None:
     """Enrol many people. Safe to run again: photos already enrolled are passed over.
@@ -50,31 +45,22 @@ def enroll(
     Example: virtface enroll staff export.zip --list people.csv
     """
     from virtface_models.labelled.spreadsheets import csv_bytes
-    from virtface_models.pipeline.detect import check_search
-    from virtface_service.deployment import Deployment
+    from virtface_service.galleries.enrolment.enroller import Terms
     from virtface_service.galleries.importing.plan import make_plan
     from virtface_service.galleries.importing.run import enroll_plan, foresee
     from virtface_service.galleries.importing.sources import open_source
-    from virtface_service.galleries.importing.trial import Reading, Trial
+    from virtface_service.galleries.importing.trial import Trial
 
-    check_search(search, min_face, face)
     options.check_csv(skipped, "--skipped")
     if skipped and people_list and skipped.resolve() == people_list.resolve():
         raise InvalidRequest("--skipped would overwrite the list. Name another file.")
-    reading = Reading(face, aligned, force, liveness, search, min_face)
+    terms = Terms(unique=unique, replace=replace, force=force)
     extra: dict[str, object]
     with open_source(source, encoding) as files:
         plan = make_plan(files, flat=flat, people_list=people_list, encoding=encoding, force=force)
-        with Deployment(
-            data_dir=data_dir,
-            database_url=database_url,
-            model=model,
-            device=device,
-            upgrade=not dry_run,
-            liveness_threshold=liveness_threshold,
-        ) as deployment:
-            trial = Trial(deployment.database, deployment.packs, gallery, reading)
-            if model and deployment.packs.own()[0].id != trial.engine.pack.id:
+        with site.open(upgrade=not dry_run) as deployment:
+            trial = Trial(deployment.database, deployment.packs, gallery, photo)
+            if site.model and deployment.packs.own()[0].id != trial.engine.pack.id:
                 note(
                     f"The gallery keeps its own model, {trial.engine.pack.id}. `virtface reembed` moves it to another."
                 )
@@ -83,14 +69,13 @@ def enroll(
                     trial.refuse_mixed(plan, advance)
             if dry_run:
                 with progress("Reading photos") as advance:
-                    report, people = foresee(trial, plan, reading, advance)
+                    report, people = foresee(trial, plan, terms, advance)
                 extra, summary = {"people": list(map(asdict, people))}, _foreseen_lines(people)
             else:
                 deployment.erase_expired()
+                deployment.galleries.put(gallery, {})
                 with progress("Enrolling") as advance:
-                    report = enroll_plan(
-                        deployment.galleries, gallery, plan, reading, unique=unique, replace=replace, progress=advance
-                    )
+                    report = enroll_plan(deployment.enroller, gallery, plan, photo, terms, advance)
                 state = deployment.galleries.get(gallery)
                 extra = {"gallery": state.to_json()}
                 summary = [f"Gallery '{state.name}': people {state.people}, faces {state.faces}."]

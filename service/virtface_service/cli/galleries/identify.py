@@ -8,6 +8,7 @@ import typer
 from virtface_models.errors import InvalidRequest, ModelMismatch, NotFound, Unavailable, VirtfaceError
 from virtface_models.terminal import note, say, say_json
 from virtface_service.cli import options
+from virtface_service.cli.flag_groups import grouped
 from virtface_service.galleries import MOST_CANDIDATES
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ commands = typer.Typer()
 
 
 @commands.command()
+@grouped
 def identify(
     gallery: Annotated[str, typer.Argument(help="The gallery to search.")],
     photos: Annotated[list[Path], typer.Argument(metavar="PHOTO...", help="Photos, or folders of them.")],
@@ -26,49 +28,28 @@ def identify(
     fpir: options.Fpir = None,
     threshold: options.Threshold = None,
     where: options.Where = None,
-    face: options.OneFace = None,
-    aligned: options.Aligned = False,
-    search: options.Search = "thorough",
-    min_face: options.MinFace = None,
-    liveness: options.Liveness = False,
-    liveness_threshold: options.LivenessThreshold = options.LIVENESS_THRESHOLD,
-    model: options.Model = None,
-    device: options.Device = "cpu",
-    data_dir: options.DataDir = None,
-    database_url: options.DatabaseUrl = None,
+    *,
+    photo: options.Photo,
+    site: options.Engines,
     as_json: options.Json = False,
 ) -> None:
     """Name every face in each photo. --json prints one line a photo. Exits 2 if any photo could not be read.
 
-    Example: virtface identify staff samples/s1/10.png
+    Example: virtface identify staff door.jpg
     """
     from virtface_models.labelled.bulk import each_result
     from virtface_models.labelled.folders import photo_files
-    from virtface_service.deployment import Deployment
     from virtface_service.galleries.importing.sources import read_photo
 
     files, failed = photo_files(photos), False
     if not files:
         raise InvalidRequest("There is no file in the folders given.")
-    with Deployment(
-        data_dir=data_dir, database_url=database_url, model=model, device=device, liveness_threshold=liveness_threshold
-    ) as deployment:
+    with site.open() as deployment:
         deployment.galleries.get(gallery)
 
         def identified(path: Path) -> "Identification":
-            photo = read_photo(path)
-            return deployment.galleries.identify(
-                gallery,
-                photo,
-                top_k=top_k,
-                fpir=fpir,
-                threshold=threshold,
-                aligned=aligned,
-                liveness=liveness,
-                where=where or [],
-                face=face,
-                search=search,
-                min_face=min_face,
+            return deployment.matcher.identify(
+                gallery, read_photo(path), photo, top_k=top_k, fpir=fpir, threshold=threshold, where=where or []
             )
 
         for path, result in each_result(identified, files):

@@ -12,6 +12,7 @@ import typer
 from virtface_models.errors import InvalidRequest
 from virtface_models.terminal import note, say, say_json
 from virtface_service.cli import options
+from virtface_service.cli.flag_groups import grouped
 from virtface_service.galleries import MOST_CANDIDATES
 
 if TYPE_CHECKING:
@@ -36,12 +37,13 @@ Expires = Annotated[
 
 
 @people.command("list")
+@grouped
 def list_people(
     gallery: options.Gallery,
     q: Annotated[str | None, typer.Option("--q", help="Keep people whose id or name holds this text.")] = None,
     where: options.Where = None,
-    data_dir: options.DataDir = None,
-    database_url: options.DatabaseUrl = None,
+    *,
+    site: options.Records,
     as_json: options.Json = False,
 ) -> None:
     """List people in order of enrolment. --json prints one line a person.
@@ -51,9 +53,9 @@ def list_people(
     from virtface_models.reports.figure_table import Table
 
     rows, cursor = [], None
-    with _opened(data_dir, database_url) as deployment:
+    with site.open() as deployment:
         while True:
-            page = deployment.galleries.people.page(gallery, q=q, where=where or [], limit=1000, cursor=cursor)
+            page = deployment.people.page(gallery, q=q, where=where or [], limit=1000, cursor=cursor)
             for person in page.items:
                 if as_json:
                     say_json(person.to_json())
@@ -68,22 +70,24 @@ def list_people(
 
 
 @people.command()
+@grouped
 def show(
     gallery: options.Gallery,
     person: Id,
-    data_dir: options.DataDir = None,
-    database_url: options.DatabaseUrl = None,
+    *,
+    site: options.Records,
     as_json: options.Json = False,
 ) -> None:
     """Show a person's name, metadata and faces.
 
     Example: virtface people show staff ada
     """
-    with _opened(data_dir, database_url) as deployment:
-        _show(deployment.galleries.people.get(gallery, person), as_json)
+    with site.open() as deployment:
+        _show(deployment.people.get(gallery, person), as_json)
 
 
 @people.command()
+@grouped
 def add(
     gallery: options.Gallery,
     person: Id,
@@ -93,43 +97,23 @@ def add(
     expires_at: Expires = None,
     unique: options.Unique = None,
     replace: options.Replace = False,
-    face: options.Face = "dominant",
-    aligned: options.Aligned = False,
-    search: options.Search = "thorough",
-    min_face: options.MinFace = None,
     force: Annotated[bool, typer.Option("--force", help="Also enrol faces of poor quality.")] = False,
-    liveness: options.Liveness = False,
-    liveness_threshold: options.LivenessThreshold = options.LIVENESS_THRESHOLD,
-    model: options.Model = None,
-    device: options.Device = "cpu",
-    data_dir: options.DataDir = None,
-    database_url: options.DatabaseUrl = None,
+    *,
+    photo: options.Photo,
+    site: options.Engines,
     as_json: options.Json = False,
 ) -> None:
     """Enrol one person's photos: all of them, or none.
 
-    Example: virtface people add staff ada samples/s1/1.png --name Ada --metadata site=berlin --unique
+    Example: virtface people add staff ada ada.jpg --name Ada --metadata site=berlin --unique
     """
+    from virtface_service.galleries.enrolment.enroller import Terms
     from virtface_service.galleries.importing.sources import read_photo
 
     details = _details(name, expires_at) | ({"metadata": _keys(metadata)} if metadata else {})
     sources = [read_photo(path) for path in photos]
-    engine = {"model": model, "device": device, "liveness_threshold": liveness_threshold}
-    with _opened(data_dir, database_url, writing=True, **engine) as deployment:
-        enrolment = deployment.galleries.enroll(
-            gallery,
-            person,
-            sources,
-            face=face,
-            aligned=aligned,
-            force=force,
-            liveness=liveness,
-            search=search,
-            min_face=min_face,
-            details=details,
-            unique=unique,
-            replace=replace,
-        )
+    with _writing(site) as deployment:
+        enrolment = deployment.enroller.enroll(gallery, person, sources, photo, Terms(details, unique, replace, force))
     if as_json:
         say_json(enrolment.to_json())
         return
@@ -140,6 +124,7 @@ def add(
 
 
 @people.command("set")
+@grouped
 def set_person(
     gallery: options.Gallery,
     person: Id,
@@ -147,8 +132,8 @@ def set_person(
     metadata: Metadata = None,
     unset: Annotated[list[str] | None, typer.Option(help="Remove this key of the metadata. Repeatable.")] = None,
     expires_at: Expires = None,
-    data_dir: options.DataDir = None,
-    database_url: options.DatabaseUrl = None,
+    *,
+    site: options.Records,
     as_json: options.Json = False,
 ) -> None:
     """Change a person's name, expiry or single keys of their metadata. What you leave out stays as it is.
@@ -160,39 +145,40 @@ def set_person(
     changes, patch = person_changes(_details(name, expires_at)), _keys(metadata or []) | dict.fromkeys(unset or [])
     if not changes and not patch:
         raise InvalidRequest("There is nothing to change. Give --name, --metadata, --unset or --expires-at.")
-    with _opened(data_dir, database_url, writing=True) as deployment:
+    with _writing(site) as deployment:
         if patch:
-            changed = deployment.galleries.people.patch_metadata(gallery, person, patch)
+            changed = deployment.people.patch_metadata(gallery, person, patch)
         if changes:
-            changed = deployment.galleries.people.update(gallery, person, changes)
+            changed = deployment.people.update(gallery, person, changes)
     _show(changed, as_json)
 
 
 @people.command()
+@grouped
 def merge(
     gallery: options.Gallery,
     person: Id,
     into: Annotated[str, typer.Option(help="The id that stays. If nobody has it, the person is renamed.")],
-    data_dir: options.DataDir = None,
-    database_url: options.DatabaseUrl = None,
+    *,
+    site: options.Records,
     as_json: options.Json = False,
 ) -> None:
     """Give a person's faces to another id, whose name and metadata win.
 
     Example: virtface people merge staff ada2 --into ada
     """
-    with _opened(data_dir, database_url, writing=True) as deployment:
-        _show(deployment.galleries.people.merge(gallery, person, into), as_json)
+    with _writing(site) as deployment:
+        _show(deployment.people.merge(gallery, person, into), as_json)
 
 
 @people.command()
+@grouped
 def similar(
     gallery: options.Gallery,
     person: Id,
     top_k: Annotated[int, typer.Option("--top-k", min=1, max=MOST_CANDIDATES, help="How many people to list.")] = 5,
-    model: options.Model = None,
-    data_dir: options.DataDir = None,
-    database_url: options.DatabaseUrl = None,
+    *,
+    site: options.Packs,
     as_json: options.Json = False,
 ) -> None:
     """List the other people who look most like this one.
@@ -201,8 +187,8 @@ def similar(
     """
     from virtface_models.reports.figure_table import Table
 
-    with _opened(data_dir, database_url, model=model) as deployment:
-        found = deployment.galleries.people.similar(gallery, person, top_k=top_k)
+    with site.open() as deployment:
+        found = deployment.people.similar(gallery, person, top_k=top_k)
     if as_json:
         say_json(found.to_json())
         return
@@ -212,20 +198,21 @@ def similar(
 
 
 @people.command()
+@grouped
 def export(
     gallery: options.Gallery,
     person: Id,
     out: Annotated[Path | None, typer.Option(help="Write it to this new file, which only you can read.")] = None,
-    data_dir: options.DataDir = None,
-    database_url: options.DatabaseUrl = None,
+    *,
+    site: options.Records,
     as_json: Annotated[bool, typer.Option("--json", help="With --out, print the summary as JSON.")] = False,
 ) -> None:
     """Print all that is stored on a person, with embeddings and crops, as one JSON document.
 
     Example: virtface people export staff ada --out ada.json
     """
-    with _opened(data_dir, database_url) as deployment:
-        document = deployment.galleries.people.export(gallery, person)
+    with site.open() as deployment:
+        document = deployment.people.export(gallery, person)
     if out is None:
         say_json(document.to_json())
         return
@@ -237,36 +224,32 @@ def export(
 
 
 @people.command()
+@grouped
 def delete(
     gallery: options.Gallery,
     person: Id,
     face: Annotated[str | None, typer.Option(help="Erase only the face with this id.")] = None,
-    data_dir: options.DataDir = None,
-    database_url: options.DatabaseUrl = None,
+    *,
+    site: options.Records,
     as_json: options.Json = False,
 ) -> None:
     """Erase a person and all their faces, or one face.
 
     Example: virtface people delete staff ada
     """
-    with _opened(data_dir, database_url, writing=True) as deployment:
+    with _writing(site) as deployment:
         if face is None:
-            deployment.galleries.people.delete(gallery, person)
+            deployment.people.delete(gallery, person)
         else:
-            deployment.galleries.people.delete_face(gallery, person, face)
+            deployment.people.delete_face(gallery, person, face)
     what = f"'{person}'" if face is None else f"face {face} of '{person}'"
     say_json({"person": person, "face_id": face, "deleted": True}) if as_json else say(f"Erased {what}.")
 
 
 @contextmanager
-def _opened(
-    data_dir: Path | None, database_url: str | None, *, writing: bool = False, **engine: Any
-) -> "Iterator[Deployment]":
-    from virtface_service.deployment import Deployment
-
-    with Deployment(data_dir=data_dir, database_url=database_url, **engine) as deployment:
-        if writing:  # Without a server, nothing else would.
-            deployment.erase_expired()
+def _writing(site: options.Site) -> "Iterator[Deployment]":
+    with site.open() as deployment:
+        deployment.erase_expired()  # Without a server, nothing else would.
         yield deployment
 
 

@@ -8,6 +8,7 @@ import typer
 from virtface_models.errors import InvalidRequest
 from virtface_models.terminal import note, say, say_json
 from virtface_service.cli import options
+from virtface_service.cli.flag_groups import grouped
 
 if TYPE_CHECKING:
     from virtface_service.answers import Gallery
@@ -23,16 +24,14 @@ _SWITCHES = ("store_crops", "require_liveness", "protected", "unique")
 
 
 @galleries.command("list")
-def list_galleries(
-    data_dir: options.DataDir = None, database_url: options.DatabaseUrl = None, as_json: options.Json = False
-) -> None:
+@grouped
+def list_galleries(*, site: options.Records, as_json: options.Json = False) -> None:
     """List the galleries, with their sizes and settings.
 
     Example: virtface galleries list
     """
-    from virtface_service.deployment import Deployment
 
-    with Deployment(data_dir=data_dir, database_url=database_url) as deployment:
+    with site.open() as deployment:
         page = deployment.galleries.page()
         found = list(page.items)
         while page.next_cursor:
@@ -47,6 +46,7 @@ def list_galleries(
 
 
 @galleries.command("set")
+@grouped
 def set_gallery(
     context: typer.Context,
     gallery: Annotated[str, typer.Argument(help="The gallery's name.")],
@@ -61,23 +61,21 @@ def set_gallery(
         str | None,
         typer.Option(metavar="DAYS", help="ERASE people this long after their latest enrolment, or `never`."),
     ] = None,
-    model: options.Model = None,
-    data_dir: options.DataDir = None,
-    database_url: options.DatabaseUrl = None,
+    *,
+    site: options.Packs,
     as_json: options.Json = False,
 ) -> None:
     """Change a gallery's settings. Those that you leave out stay as they are.
 
     Example: virtface galleries set staff --fpir 0.001 --protected
     """
-    from virtface_service.deployment import Deployment
 
     settings = {name: value for name in ("fmr", "fpir", *_SWITCHES) if (value := context.params[name]) is not None}
     if retention_days is not None:
         if not re.fullmatch(r"[0-9]{1,9}|never", retention_days):
             raise InvalidRequest("--retention-days takes a whole number of days, or `never`.")
         settings["retention_days"] = None if retention_days == "never" else int(retention_days)
-    with Deployment(data_dir=data_dir, database_url=database_url, model=model) as deployment:
+    with site.open() as deployment:
         if not create:  # Otherwise a mistyped name would seem to have been made safe.
             deployment.galleries.get(gallery)
         deployment.erase_expired()
@@ -89,16 +87,14 @@ def set_gallery(
 
 
 @galleries.command("erase-expired")
-def erase_expired(
-    data_dir: options.DataDir = None, database_url: options.DatabaseUrl = None, as_json: options.Json = False
-) -> None:
+@grouped
+def erase_expired(*, site: options.Records, as_json: options.Json = False) -> None:
     """Erase everyone who is past their expiry or their gallery's retention. A running server does so by itself.
 
     Example: virtface galleries erase-expired
     """
-    from virtface_service.deployment import Deployment
 
-    with Deployment(data_dir=data_dir, database_url=database_url) as deployment:
+    with site.open() as deployment:
         erased = deployment.erase_expired()
     say_json({"erased": erased}) if as_json else say(f"People erased: {erased}.")
 

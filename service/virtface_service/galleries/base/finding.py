@@ -1,7 +1,9 @@
 """Looks galleries and people up, and notices a gallery that changes under a request."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from contextlib import suppress
+from functools import wraps
+from typing import ParamSpec, TypeVar
 
 from sqlalchemy import Connection
 
@@ -11,6 +13,7 @@ from virtface_service.store import gallery_rows, person_rows
 from virtface_service.store.gallery_rows import GalleryRow
 from virtface_service.store.person_rows import PersonRow
 
+P = ParamSpec("P")
 Result = TypeVar("Result")
 
 
@@ -47,10 +50,14 @@ def still_same(connection: Connection, gallery: GalleryRow, *, lock: bool = Fals
     return now
 
 
-def with_retries(work: Callable[[], Result]) -> Result:
-    for _ in range(2):
-        try:
-            return work()
-        except GalleryChanged:
-            continue
-    return work()
+def retried(work: Callable[P, Result]) -> Callable[P, Result]:
+    """For work that a `GalleryChanged` makes void. It is tried three times."""
+
+    @wraps(work)
+    def trying(*args: P.args, **kwargs: P.kwargs) -> Result:
+        for _ in range(2):
+            with suppress(GalleryChanged):
+                return work(*args, **kwargs)
+        return work(*args, **kwargs)
+
+    return trying

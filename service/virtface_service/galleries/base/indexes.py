@@ -19,7 +19,7 @@ from virtface_service.store import change_log, face_rows, gallery_rows, person_r
 from virtface_service.store.database import Database
 from virtface_service.store.gallery_rows import GalleryRow
 
-_LOAD_BATCH = 10_000
+LOAD_BATCH = 10_000
 _SEARCH_ATTEMPTS = 5
 _LABELLED_KEYS = 2 * MOST_CONDITIONS
 _EVERYONE = Where()
@@ -76,8 +76,8 @@ class _Follower:
             if key in index.label_keys():
                 return
             labels = np.zeros(gallery.last_number + 1, np.int64)
-            for after in range(0, gallery.last_number, _LOAD_BATCH):
-                up_to = min(after + _LOAD_BATCH, gallery.last_number)
+            for after in range(0, gallery.last_number, LOAD_BATCH):
+                up_to = min(after + LOAD_BATCH, gallery.last_number)
                 with self._database.reading() as connection:
                     people = person_rows.metadata_between(connection, gallery.id, key, after=after, up_to=up_to)
                 labels[[number for number, _ in people]] = [label_of(metadata, key) for _, metadata in people]
@@ -100,7 +100,7 @@ class _Follower:
         index, last = FaceIndex(dimension), 0
         while True:
             with self._database.reading() as connection:
-                batch = face_rows.vectors_after(connection, gallery, last, _LOAD_BATCH)
+                batch = face_rows.vectors_after(connection, gallery, last, LOAD_BATCH)
             if batch is None:
                 return index
             index.add(*batch)

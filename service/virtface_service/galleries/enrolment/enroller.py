@@ -2,35 +2,28 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from sqlalchemy import Connection
 
-from virtface_models.engine import Embedding, FaceChoice, Search
-from virtface_models.errors import Forbidden, InvalidRequest, NotLive, PoorQuality, VirtfaceError
+from virtface_models.embedding import Embedding
+from virtface_models.engine import field_of
+from virtface_models.errors import Forbidden, InvalidRequest, NotLive, PoorQuality, naming
 from virtface_models.faces import Face
+from virtface_models.imaging.crops import encode_crop
+from virtface_models.options import PhotoOptions
 from virtface_models.packs.pack import Pack
-from virtface_models.pipeline.detect import check_search
-from virtface_models.pipeline.embedding import unit_vector
 from virtface_service.answers import EnrolledFace, Enrolment
 from virtface_service.audit import audit
 from virtface_service.galleries.base import validation
-from virtface_service.galleries.base.answering import stored_fields
-from virtface_service.galleries.base.crops import encode_crop
-from virtface_service.galleries.base.finding import (
-    GalleryChanged,
-    current_person,
-    find_gallery,
-    still_same,
-    with_retries,
-)
+from virtface_service.galleries.base.answering import found_fields, stored_fields
+from virtface_service.galleries.base.finding import GalleryChanged, current_person, find_gallery, retried, still_same
 from virtface_service.galleries.base.indexes import Indexes
 from virtface_service.galleries.enrolment.lookalikes import Lookalikes, NewFace
 from virtface_service.galleries.people.writing import claim_id, erase_faces, faces_of, rewrite_person, same_metadata
-from virtface_service.jobs import check_wanted, on_photo_thread
+from virtface_service.jobs import check_wanted
 from virtface_service.packs_in_use import PacksInUse
 from virtface_service.store import change_log, face_rows, person_rows
 from virtface_service.store.database import Database
@@ -45,12 +38,28 @@ class Terms:
     """How faces are to be stored. `unique` overrules the gallery's, and `replace` erases the person's other faces.
 
     `details` may hold `name`, `expires_at` and `metadata`, whose keys are set beside any that the person has.
+    `force` accepts a poor face, but never a `not_live` one.
     """
 
     details: Mapping[str, Any] = field(default_factory=dict)
     unique: bool | None = None
     replace: bool = False
+    force: bool = False
     admin: bool = True
+
+    def __post_init__(self) -> None:
+        given = {name: value for name, value in self.details.items() if value is not None}
+        object.__setattr__(self, "details", validation.person_changes(given))
+
+    def check(self, face: Face, *, known: bool = False) -> None:
+        """Refuses a face that is not to be stored. One that is `known` is stored already, and may stay poor."""
+        if face.not_live:
+            raise NotLive(face.not_live.detail)
+        if not (known or face.quality.usable or self.force):
+            raise PoorQuality(
+                f"The face is too poor to match reliably. {' '.join(face.quality.warnings)} "
+                "Use a better photo, or set `force` to enrol it anyway."
+            )
 
     def needs_unique(self, gallery: GalleryRow) -> bool:
         if gallery.unique and self.unique is False and not self.admin:
@@ -91,78 +100,60 @@ class Enroller:
         self._packs = packs
         self._indexes = indexes
 
+    @retried
     def enroll(
         self,
-        prepare: Callable[[], PreparedFaces],
-        ready: Callable[[], PreparedFaces] | None = None,
-        *,
+        name: str,
+        person: str,
+        sources: Sequence[bytes | Embedding],
+        options: PhotoOptions = PhotoOptions(),
         terms: Terms = Terms(),
+        labels: Sequence[str] = (),
     ) -> Enrolment:
-        """Stores what is `ready`, or else what `prepare` gives. If the gallery changes under it, it prepares anew."""
-        first = [ready] if ready else []
-        given = {name: value for name, value in terms.details.items() if value is not None}
-        terms = replace(terms, details=validation.person_changes(given))
-        return with_retries(lambda: self._store(first.pop()() if first else prepare(), terms))
+        """Store one face from each source, or none at all."""
+        return self.store(self.prepare(name, person, sources, options, terms, labels), terms)
 
     def prepare(
         self,
         name: str,
         person: str,
         sources: Sequence[bytes | Embedding],
-        *,
-        face: FaceChoice,
-        aligned: bool,
-        force: bool,
-        liveness: bool,
-        search: Search = "thorough",
-        min_face: int | None = None,
-        label: str | None = None,
+        options: PhotoOptions,
+        terms: Terms,
+        labels: Sequence[str] = (),
     ) -> PreparedFaces:
-        """`label` names the source in errors and warnings, in place of its field and position."""
+        """`labels` name the sources in errors and warnings, in place of their fields and positions."""
         person = validation.person_id(person)
-        check_search(search, min_face, face)
         with self._database.reading() as connection:
             gallery = find_gallery(connection, name)
         if not sources:
             raise InvalidRequest("There is nothing to enrol. Send an `image` or an `embedding`.")
         engine = self._packs.engine(self._packs.of(gallery))
-        labels = [label or _field(source) + f" {n}" * (len(sources) > 1) for n, source in enumerate(sources, 1)]
+        labels = labels or [field_of(source) + f" {n}" * (len(sources) > 1) for n, source in enumerate(sources, 1)]
         digests = []
         for called, source in zip(labels, sources, strict=True):
-            with _naming(called, source):
-                digests.append(_digest(engine.pack, source))
+            with naming(field_of(source), called):
+                digests.append(digest_of(source, engine.pack))
         with self._database.reading() as connection:
             row = current_person(connection, gallery, person)
             stored = face_rows.with_digests(connection, gallery.id, row.number, digests) if row else {}
-
-        def embed(called: str, source: bytes | Embedding, known: FaceRow | None) -> NewFace:
-            vector, found = engine.subject(
-                source,
-                face=face,
-                aligned=aligned,
-                strict=not known,
-                liveness=liveness,
-                search=search,
-                min_face=min_face,
-            )
-            if found and found.not_live:
-                raise NotLive(found.not_live.detail)
-            if found and known:
-                _require_same_face(known, found)
-            elif found and not found.quality.usable and not force:
-                raise PoorQuality(_too_poor(found))
-            return NewFace(called, vector, found, encode_crop(found.crop) if found and gallery.store_crops else None)
-
         new = {}
         for called, source, digest in zip(labels, sources, digests, strict=True):
             known = stored.get(digest)
-            chosen_again = known and face != "dominant" and known.found.get("faces_seen", 1) > 1
-            if digest not in new and (not known or chosen_again or liveness):
-                with _naming(called, source):
-                    new[digest] = on_photo_thread(embed, called, source, known)
+            chosen_again = known and options.face not in (None, "dominant") and known.found.get("faces_seen", 1) > 1
+            if digest not in new and (not known or chosen_again or options.liveness):
+                with naming(field_of(source), called):
+                    template = engine.template(source, replace(options, strict=not known))
+                    if face := template.face:
+                        terms.check(face, known=bool(known))
+                        if known:
+                            _require_same_face(known, face)
+                png = encode_crop(face.crop) if face and gallery.store_crops else None
+                new[digest] = NewFace(template.vector, face, label=called, png=png)
         return PreparedFaces(gallery, person, digests, stored, new)
 
-    def _store(self, prepared: PreparedFaces, terms: Terms) -> Enrolment:
+    def store(self, prepared: PreparedFaces, terms: Terms) -> Enrolment:
+        """Raises `GalleryChanged` where the faces must be prepared anew."""
         # Before the write, so that no failure can follow a stored enrolment, and so that the lock is held briefly.
         fresh = [face for digest, face in prepared.new.items() if digest not in prepared.stored]
         lookalikes = Lookalikes(
@@ -225,8 +216,8 @@ def _write(
     for digest, face in new.items():
         number += 1
         png = face.png if gallery.store_crops else None
-        found = face.face.to_json() | {"defects": face.face.defects.to_bytes().hex()} if face.face else {}
-        added.append((FaceRow(number, person.number, digest, found, has_crop=png is not None), face.vector, png))
+        row = FaceRow(number, person.number, digest, found_fields(face.face), has_crop=png is not None)
+        added.append((row, face.vector, png))
     if added:
         face_rows.add(connection, gallery, added)
         counts = {"last_number": number, "people": people, "faces": gallery.faces + len(added)}
@@ -241,24 +232,12 @@ def _differ(a: PersonRow, b: PersonRow) -> bool:
 def _liveness(new: NewFace | None) -> dict[str, Any]:
     """A photo that was enrolled unchecked may have been checked now."""
     verdict = new.face.liveness if new and new.face else None
-    return {} if verdict is None else {"liveness": asdict(verdict)}
+    return {} if verdict is None else {"liveness": verdict}
 
 
-def _field(source: bytes | Embedding) -> str:
-    return "embedding" if isinstance(source, Embedding) else "image"
-
-
-@contextmanager
-def _naming(label: str, source: bytes | Embedding) -> Iterator[None]:
-    try:
-        yield
-    except VirtfaceError as error:
-        raise type(error)(f"{label}: {error.detail}", field=_field(source)) from error
-
-
-def _digest(pack: Pack, source: bytes | Embedding) -> str:
+def digest_of(source: bytes | Embedding, pack: Pack) -> str:
     if isinstance(source, Embedding):
-        source = source.model.encode(errors="replace") + unit_vector(source, pack.id, pack.dimension).tobytes()
+        source = source.model.encode(errors="replace") + source.unit_vector(pack.id, pack.dimension).tobytes()
     return hashlib.sha256(source).hexdigest()
 
 
@@ -269,8 +248,3 @@ def _require_same_face(stored: FaceRow, meant: Face) -> None:
         raise InvalidRequest(
             f"Another face of this photo is enrolled for this person already. Delete the face {stored.id} first."
         )
-
-
-def _too_poor(face: Face) -> str:
-    reasons = " ".join(face.quality.warnings)
-    return f"The face is too poor to match reliably. {reasons} Use a better photo, or set `force` to enrol it anyway."

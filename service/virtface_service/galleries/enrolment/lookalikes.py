@@ -7,7 +7,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from virtface_models.errors import DuplicateFace, InvalidRequest, PoorQuality
-from virtface_models.faces import Face, Flag, Floats
+from virtface_models.faces import Flag, Template
 from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.decide import Decision, decide, decide_search
 from virtface_service.galleries.base.finding import GalleryChanged, current_person, still_same
@@ -18,11 +18,9 @@ from virtface_service.store.database import Database
 from virtface_service.store.gallery_rows import GalleryRow
 
 
-@dataclass(frozen=True)
-class NewFace:
+@dataclass(frozen=True, kw_only=True)
+class NewFace(Template):
     label: str
-    vector: Floats
-    face: Face | None
     png: bytes | None
 
 
@@ -38,7 +36,7 @@ class Lookalikes:
         person: str,
         faces: Sequence[NewFace],
     ) -> None:
-        self._database, self._indexes, self._pack = database, indexes, pack
+        self._indexes, self._pack = indexes, pack
         self._person, self._faces = person, faces
         self._gallery = gallery
         """The search saw every write up to this revision."""
@@ -56,11 +54,10 @@ class Lookalikes:
             return
         gallery, among_all = self._gallery, self._among_all(self._gallery)
         index = self._indexes.of(gallery, self._pack.dimension)
-        thresholds = Thresholds(self._database, self._indexes, gallery, self._pack, among_all)
+        thresholds = Thresholds(self._indexes, gallery, self._pack, among_all)
         for face, other in zip(self._faces, self._others, strict=True):
-            defects = face.face.defects if face.face else None
             close = other and other.similarity >= among_all.threshold
-            if other and close and thresholds.for_person(face.vector, defects, other).admits(other.similarity):
+            if other and close and thresholds.for_person(face, other).admits(other.similarity):
                 detail = (
                     f"The face resembles another enrolled person, '{other.owner.person}' "
                     f"(similarity {other.similarity:.2f}). Check that they are two people."

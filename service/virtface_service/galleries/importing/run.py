@@ -3,28 +3,21 @@
 Each write is one transaction, and a photo is known again by its digest. So a run that was cut short can be repeated.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass, field
-from functools import partial
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field, replace
 from itertools import groupby, islice
 from typing import Any, TypeVar
 
-from virtface_models.errors import (
-    InvalidRequest,
-    ModelMismatch,
-    NotFound,
-    NotLive,
-    PoorQuality,
-    Unavailable,
-    VirtfaceError,
-)
+from virtface_models.errors import InvalidRequest, ModelMismatch, NotFound, Unavailable, VirtfaceError
 from virtface_models.labelled.bulk import each_result
+from virtface_models.options import PhotoOptions
 from virtface_models.terminal import Progress
-from virtface_service.galleries.enrolment.enroller import PreparedFaces, Terms
-from virtface_service.galleries.galleries import Galleries
+from virtface_service.answers import Enrolment
+from virtface_service.galleries.base.finding import GalleryChanged
+from virtface_service.galleries.enrolment.enroller import Enroller, PreparedFaces, Terms, digest_of
 from virtface_service.galleries.importing.plan import Plan
 from virtface_service.galleries.importing.sources import File, Skipped
-from virtface_service.galleries.importing.trial import Reading, Trial, digest_of
+from virtface_service.galleries.importing.trial import Trial
 
 T = TypeVar("T")
 
@@ -58,34 +51,29 @@ class Foreseen:
 
 
 def enroll_plan(
-    galleries: Galleries,
-    gallery: str,
-    plan: Plan,
-    reading: Reading = Reading(),  # noqa: B008 (frozen)
-    *,
-    unique: bool | None = None,
-    replace: bool = False,
-    progress: Progress | None = None,
+    enroller: Enroller, gallery: str, plan: Plan, options: PhotoOptions, terms: Terms, progress: Progress | None = None
 ) -> Report:
-    """Creates the gallery if it is absent. Photos that are enrolled already are not embedded again."""
-    galleries.put(gallery, {})
+    """Photos that are enrolled already are not embedded again."""
     report = Report(skipped=list(plan.skipped))
     incomplete = {skipped.person for skipped in plan.skipped}
 
     def prepare(person: str, photo: File) -> PreparedFaces:
-        return galleries.enroller.prepare(gallery, person, [photo.read()], **vars(reading), label=photo.label)
+        return enroller.prepare(gallery, person, [photo.read()], options, terms, [photo.label])
 
-    def prepare_again(person: str, photos: Iterable[File]) -> PreparedFaces:
-        return PreparedFaces.joined([prepare(person, photo) for photo in photos])
+    def store(person: str, batch: dict[File, PreparedFaces]) -> Enrolment:
+        theirs = replace(terms, details=plan.people[person].details)
+        try:
+            return enroller.store(PreparedFaces.joined(list(batch.values())), theirs)
+        except GalleryChanged:
+            photos, labels = [photo.read() for photo in batch], [photo.label for photo in batch]
+            return enroller.enroll(gallery, person, photos, options, theirs, labels)
 
     for person, usable in _usable(plan, prepare, report, progress):
-        terms = Terms(plan.people[person].details, unique=unique, replace=replace)
-        while batch := dict(islice(usable, None if replace else _PHOTOS_PER_WRITE)):
+        while batch := dict(islice(usable, None if terms.replace else _PHOTOS_PER_WRITE)):
             try:
-                if replace and (person in incomplete or len(batch) < len(plan.people[person].photos)):
+                if terms.replace and (person in incomplete or len(batch) < len(plan.people[person].photos)):
                     raise InvalidRequest("Another of their photos was skipped, and --replace takes all or none.")
-                ready = partial(PreparedFaces.joined, list(batch.values()))
-                enrolment = galleries.enroller.enroll(partial(prepare_again, person, batch), ready, terms=terms)
+                enrolment = store(person, batch)
             except _NOT_THE_PHOTOS_FAULT:
                 raise
             except VirtfaceError as error:
@@ -99,21 +87,15 @@ def enroll_plan(
     return report
 
 
-def foresee(
-    trial: Trial, plan: Plan, reading: Reading, progress: Progress | None = None
-) -> tuple[Report, list[Foreseen]]:
+def foresee(trial: Trial, plan: Plan, terms: Terms, progress: Progress | None = None) -> tuple[Report, list[Foreseen]]:
     """What `enroll_plan` would do, but for refusals that depend on who else is enrolled by then."""
     report, people = Report(skipped=list(plan.skipped)), []
     stored = {person: trial.stored(person) for person in plan.people}
 
     def examine(person: str, file: File) -> str:
-        digest = digest_of(photo := file.read())
+        digest = digest_of(photo := file.read(), trial.engine.pack)
         if digest not in (stored[person] or ()):
-            face = trial.face(photo, liveness=reading.liveness)
-            if face.not_live:
-                raise NotLive(face.not_live.detail)
-            if not face.quality.usable and not reading.force:
-                raise PoorQuality(" ".join(face.quality.warnings))
+            terms.check(trial.face(photo))
         return digest
 
     for person, usable in _usable(plan, examine, report, progress):

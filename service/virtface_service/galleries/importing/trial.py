@@ -1,18 +1,19 @@
 """Looks at an import's photos and stores nothing: for a dry run, and to notice a "person" who is many people."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
-from virtface_models.engine import FaceChoice, FaceEngine, Search
+from virtface_models.engine import FaceEngine
 from virtface_models.errors import InvalidRequest, NotFound, Unavailable, VirtfaceError
 from virtface_models.faces import Face, Floats
 from virtface_models.labelled.bulk import each_result
+from virtface_models.options import PhotoOptions
 from virtface_models.terminal import Progress
 from virtface_service.galleries.base.finding import current_person, find_gallery
+from virtface_service.galleries.enrolment.enroller import digest_of
 from virtface_service.galleries.importing.plan import Plan
 from virtface_service.galleries.importing.sources import File
 from virtface_service.packs_in_use import PacksInUse
@@ -26,23 +27,12 @@ _AGREEING = 0.03
 _CLEARLY_ONE = 0.001
 
 
-@dataclass(frozen=True)
-class Reading:
-    """How each photo is to be read."""
-
-    face: FaceChoice = "dominant"
-    aligned: bool = False
-    force: bool = False
-    liveness: bool = False
-    search: Search = "thorough"
-    min_face: int | None = None
-
-
 class Trial:
     """The gallery need not exist."""
 
-    def __init__(self, database: Database, packs: PacksInUse, gallery: str, reading: Reading) -> None:
-        self._database, self._reading, self._gallery = database, reading, None
+    def __init__(self, database: Database, packs: PacksInUse, gallery: str, options: PhotoOptions) -> None:
+        self._database, self._gallery = database, None
+        self._options = replace(options.for_one_face(), strict=True)
         with suppress(NotFound), database.reading() as connection:
             self._gallery = find_gallery(connection, gallery)
         self.engine: FaceEngine = packs.engine(packs.of(self._gallery) if self._gallery else packs.own()[0])
@@ -58,17 +48,9 @@ class Trial:
             faces = face_rows.of_people(connection, self._gallery.id, [row.number])[row.number]
         return {face.digest for face in faces}
 
-    def face(self, photo: bytes, *, liveness: bool = False) -> Face:
-        how = self._reading
-        return self.engine.face(
-            photo,
-            face=how.face,
-            aligned=how.aligned,
-            strict=True,
-            liveness=liveness,
-            search=how.search,
-            min_face=how.min_face,
-        )
+    def face(self, photo: bytes, *, checked: bool = True) -> Face:
+        """Unless it is to be `checked`, liveness is left out."""
+        return self.engine.find(photo, self._options if checked else replace(self._options, liveness=False))[0]
 
     def refuse_mixed(self, plan: Plan, progress: Progress | None = None) -> None:
         """A folder of departments would make one person of each, whom any of their members then matches."""
@@ -94,12 +76,12 @@ class Trial:
             return 0
         spread = np.linspace(0, len(photos) - 1, min(len(photos), _SAMPLE)).round().astype(int).tolist()
         sample = [photos[place] for place in (spread[0], spread[-1], *spread[1:-1])]
-        if (stored := self.stored(person)) and all(digest in stored for digest, _ in _readable(sample)):
+        if (stored := self.stored(person)) and all(digest in stored for digest, _ in self._readable(sample)):
             return 0
         vectors: dict[str, Floats] = {}
-        for digest, photo in _readable(sample):
+        for digest, photo in self._readable(sample):
             try:
-                vectors[digest] = self.face(photo).embedding.vector
+                vectors[digest] = self.face(photo, checked=False).embedding.vector
             except Unavailable:
                 raise
             except VirtfaceError:
@@ -113,13 +95,8 @@ class Trial:
         # One wrong photo among three is no crowd.
         return len(faces) if agreeing.mean() < 0.5 and (len(faces) > 3 or not agreeing.any()) else 0
 
-
-def _readable(photos: Sequence[File]) -> Iterator[tuple[str, bytes]]:
-    for file in photos:
-        with suppress(VirtfaceError):
-            photo = file.read()
-            yield digest_of(photo), photo
-
-
-def digest_of(photo: bytes) -> str:
-    return hashlib.sha256(photo).hexdigest()
+    def _readable(self, photos: Sequence[File]) -> Iterator[tuple[str, bytes]]:
+        for file in photos:
+            with suppress(VirtfaceError):
+                photo = file.read()
+                yield digest_of(photo, self.engine.pack), photo

@@ -4,24 +4,18 @@ A network maps what it cannot read, such as blur, masks or infants, to a few cro
 higher against the gallery's other people than the pack's curve expects is likely to score high against a stranger too.
 """
 
-import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from virtface_models.faces import Defects, Flag, Floats
+from virtface_models.faces import Flag, Floats, Template
 from virtface_models.packs.curves import Calibration
 from virtface_models.packs.pack import Pack
-from virtface_models.pipeline.assess import measure_defects
 from virtface_models.pipeline.decide import Decision
 from virtface_models.pipeline.pair_rule import Ruling, judge
-from virtface_service.galleries.base.crops import decode_crop
-from virtface_service.galleries.base.finding import GalleryChanged
 from virtface_service.galleries.base.indexes import Indexes, Neighbour
 from virtface_service.index import FaceIndex
-from virtface_service.store import face_rows
-from virtface_service.store.database import Database
 from virtface_service.store.gallery_rows import GalleryRow
 
 _MOST_RANKS = 8
@@ -42,44 +36,42 @@ DOUBTFUL_ENROLLED = Flag(
 class Thresholds:
     """For one request. `decision` is the unraised one, and it is `fixed` if the request gave the threshold."""
 
-    database: Database
     indexes: Indexes
     gallery: GalleryRow
     pack: Pack
     decision: Decision
     fixed: bool = False
 
-    def for_pair(self, vectors: Sequence[Floats], a: Defects | None, b: Defects | None) -> Ruling:
-        return self._judge(a, b, self._crowding(vectors, None))
-
-    def for_person(self, query: Floats, probe: Defects | None, best: Neighbour) -> Ruling:
+    def for_person(self, probe: Template, best: Neighbour) -> Ruling:
         """That of their `best` face. If it fails only for being poor, a better photo of theirs may still match."""
-        ruling = self._for_face(query, probe, best)
+        ruling = self._for_face(probe, best)
         if self.decision.threshold <= best.similarity and not ruling.admits(best.similarity):
-            closest, _ = self.indexes.closest_faces(self.gallery, best.owner.person_number, query, _FACES_TRIED)
+            closest, _ = self.indexes.closest_faces(self.gallery, best.owner.person_number, probe.vector, _FACES_TRIED)
             for other in closest:
                 if other.number != best.number and other.similarity >= self.decision.threshold:
-                    milder = self._for_face(query, probe, other)
+                    milder = self._for_face(probe, other)
                     if milder.admits(other.similarity):
                         return milder
         return ruling
 
-    def _for_face(self, query: Floats, probe: Defects | None, enrolled: Neighbour) -> Ruling:
-        added = self._crowding((query, enrolled.owner.vector), enrolled.owner.person_number)
-        defects = stored_defects(self.database, self.gallery, enrolled.number, enrolled.owner)
-        ruling = self._judge(probe, defects, added)
+    def _for_face(self, probe: Template, enrolled: Neighbour) -> Ruling:
+        owner = enrolled.owner
+        added = gallery_crowding(
+            self.indexes, self.gallery, self.pack, (probe.vector, owner.vector), owner.person_number
+        )
+        ruling = judge(self.pack, self.decision, probe.defects, owner.defects, fixed=self.fixed, crowding=added)
         # A doubtful probe has the flag on its own quality, but the answer does not show the enrolled face's.
-        unexplained = ruling.barred and not (probe and probe.doubtful)
+        unexplained = ruling.barred and not (probe.defects and probe.defects.doubtful)
         return replace(ruling, flags=(DOUBTFUL_ENROLLED,)) if unexplained else ruling
 
-    def _judge(self, a: Defects | None, b: Defects | None, added: float) -> Ruling:
-        return judge(self.pack, self.decision, a, b, fixed=self.fixed, crowding=added)
 
-    def _crowding(self, vectors: Sequence[Floats], without: int | None) -> float:
-        if self.pack.calibration is None:
-            return 0.0
-        index = self.indexes.of(self.gallery, self.pack.dimension)
-        return crowding(index, self.pack.calibration, vectors, people=self.gallery.people, without=without)
+def gallery_crowding(
+    indexes: Indexes, gallery: GalleryRow, pack: Pack, vectors: Sequence[Floats], without: int | None = None
+) -> float:
+    if pack.calibration is None:
+        return 0.0
+    index = indexes.of(gallery, pack.dimension)
+    return crowding(index, pack.calibration, vectors, people=gallery.people, without=without)
 
 
 def crowding(
@@ -98,22 +90,3 @@ def crowding(
     expected = fmean(curve.threshold_for((rank - 1 / 3) / faces) for rank in ranks)
     excess = fmean(score for best in scores for score in best[1:]) - expected
     return round(_GAIN * excess, 4) if excess > _CHANCE * math.sqrt(_MOST_RANKS / len(ranks)) else 0.0
-
-
-def stored_defects(database: Database, gallery: GalleryRow, number: int, owner: face_rows.Owner) -> Defects | None:
-    """A face that release 0.1.0 enrolled is assessed from its crop. None where there is no picture to assess."""
-    found = json.loads(owner.found)
-    if "defects" in found:
-        return Defects.from_bytes(bytes.fromhex(found["defects"]))
-    if not found:
-        return None
-    with database.reading() as connection:
-        png = face_rows.crops_of(connection, gallery.id, [number]).get(number)
-        if png is None and not face_rows.owners(connection, gallery, [number]):
-            raise GalleryChanged
-    return defects_of_crop(png)
-
-
-def defects_of_crop(png: bytes | None) -> Defects | None:
-    crop = decode_crop(png) if png else None
-    return None if crop is None else measure_defects(crop)

@@ -13,12 +13,13 @@ from sqlalchemy import Connection
 from virtface_models.errors import InvalidRequest, ModelMismatch, NotFound, VirtfaceError
 from virtface_models.evaluation.comparison import Switch, weigh_switch
 from virtface_models.faces import Floats
+from virtface_models.imaging.crops import decode_crop
 from virtface_models.labelled.bulk import each_result
 from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.decide import decide_search
 from virtface_models.terminal import Progress
 from virtface_service.audit import audit
-from virtface_service.galleries.base.finding import GalleryChanged, find_gallery, still_same, with_retries
+from virtface_service.galleries.base.finding import GalleryChanged, find_gallery, retried, still_same
 from virtface_service.galleries.model_change.labelled import GalleryFaces
 from virtface_service.packs_in_use import PacksInUse
 from virtface_service.store import change_log, face_rows, gallery_rows, pack_rows
@@ -103,7 +104,7 @@ def _compared(database: Database, packs: PacksInUse, gallery: GalleryRow) -> Swi
     if pack.calibration is None:
         return None
     engine = packs.engine(packs.own()[0])
-    old = with_retries(lambda: GalleryFaces(database, gallery, pack, most=_COMPARED_FACES)).faces
+    old = retried(GalleryFaces)(database, gallery, pack, most=_COMPARED_FACES).faces
     sides = (pack, old), (engine.pack, old if engine.pack.id == pack.id else old.embedded_by(engine))
     # Each at its own threshold for identify, since a recalibrated pack differs in nothing else.
     return weigh_switch([(*side, decide_search(side[0], fpir=gallery.fpir, faces=gallery.faces)) for side in sides])
@@ -222,7 +223,7 @@ class _Mover:
     def _embed(self, pngs: dict[int, bytes], numbers: list[int]) -> dict[int, Floats]:
         crops = {}
         for number in numbers:
-            if (crop := face_rows.decode_crop(pngs.get(number))) is not None:
+            if (crop := decode_crop(pngs.get(number))) is not None:
                 crops[number] = crop
             else:
                 self._stuck[number] = _DAMAGED_CROP if number in pngs else _NO_CROP

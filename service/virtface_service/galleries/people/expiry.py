@@ -14,7 +14,7 @@ from virtface_service.store.database import Database
 
 _log = logging.getLogger("virtface.store")
 SWEEP_SECONDS = 60.0
-_PEOPLE_PER_WRITE = 200
+PEOPLE_PER_WRITE = 200
 
 
 def erase_expired(database: Database, stop: threading.Event | None = None) -> int:
@@ -39,7 +39,7 @@ def erase_expired(database: Database, stop: threading.Event | None = None) -> in
 def _erase_some(database: Database, name: str) -> int:
     with database.writing() as connection:
         gallery = find_gallery(connection, name, lock=True)
-        erased = erase_people(connection, gallery, person_rows.expired(connection, gallery, _PEOPLE_PER_WRITE))
+        erased = erase_people(connection, gallery, person_rows.expired(connection, gallery, PEOPLE_PER_WRITE))
     erased.audit()
     return len(erased.faces)
 

@@ -2,9 +2,9 @@
 
 from sqlalchemy import Connection
 
+from virtface_models.imaging.crops import png_url
 from virtface_service.answers import ExportedFace, PersonExport
 from virtface_service.galleries.base.answering import stored_fields
-from virtface_service.galleries.base.crops import png_url
 from virtface_service.galleries.people.writing import faces_of
 from virtface_service.store import dismissal_rows, face_rows
 from virtface_service.store.face_rows import FaceRow

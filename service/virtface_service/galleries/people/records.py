@@ -7,13 +7,13 @@ from typing import Any
 from sqlalchemy import Connection
 
 from virtface_models.errors import NotFound
+from virtface_models.imaging.crops import MEDIA_TYPE
 from virtface_service.answers import Person, PersonExport, PersonPage, SimilarPeople, StoredFace
 from virtface_service.audit import audit
 from virtface_service.galleries import MOST_CANDIDATES
 from virtface_service.galleries.base import validation
 from virtface_service.galleries.base.answering import stored_fields
-from virtface_service.galleries.base.crops import MEDIA_TYPE
-from virtface_service.galleries.base.finding import find_gallery, find_person, with_retries
+from virtface_service.galleries.base.finding import find_gallery, find_person, retried
 from virtface_service.galleries.base.indexes import Indexes
 from virtface_service.galleries.base.where import Where
 from virtface_service.galleries.people.export import export
@@ -69,9 +69,10 @@ class People:
         audit("person_exported", row, person_number=found.number)
         return document
 
+    @retried
     def similar(self, gallery: str, person: str, *, top_k: int = 5) -> SimilarPeople:
         top_k = validation.count(top_k, "top_k", MOST_CANDIDATES)
-        return with_retries(lambda: similar(self._database, self._packs, self._indexes, gallery, person, top_k))
+        return similar(self._database, self._packs, self._indexes, gallery, person, top_k)
 
     def update(self, gallery: str, person: str, changes: Mapping[str, Any]) -> Person:
         """Replace any of `name`, `metadata` and `expires_at`."""

@@ -10,7 +10,7 @@ from virtface_models.errors import Overloaded
 from virtface_models.terminal import Progress
 from virtface_service.answers import Duplicate, FindingCounts, Mislabelled, PoorFace, Review, ReviewedFace
 from virtface_service.galleries.base import validation
-from virtface_service.galleries.base.finding import find_gallery, still_same, with_retries
+from virtface_service.galleries.base.finding import find_gallery, retried, still_same
 from virtface_service.galleries.review import dismissals
 from virtface_service.galleries.review.scan import Scan, scan
 from virtface_service.jobs import check_wanted
@@ -36,11 +36,12 @@ class Reviewer:
     def review(self, gallery: str, *, limit: int = 100, progress: Progress | None = None) -> Review:
         """`limit` holds for each of the three lists."""
         limit = validation.count(limit, "limit", validation.LONGEST_PAGE)
-        return with_retries(partial(self._review, gallery, limit, progress))
+        return self._review(gallery, limit, progress)
 
     def dismiss(self, gallery: str, finding: str) -> None:
         dismissals.dismiss(self._database, gallery, finding)
 
+    @retried
     def _review(self, name: str, limit: int, progress: Progress | None) -> Review:
         with self._database.reading() as connection:
             gallery = find_gallery(connection, name)

@@ -131,6 +131,7 @@ def test_names_that_a_zip_does_not_mark_as_unicode(tmp_path, name, stored, given
         assert list(make_plan(source).people) == [name]
 
 
+@pytest.mark.slow
 def test_departments_stop_the_import_before_anything_is_written(virtface, deploy, with_sface, photos, tmp_path):
     people = sorted(photos.iterdir())
     for person in people[:4]:
@@ -155,13 +156,15 @@ def test_unique_skips_a_person_and_replace_takes_all_of_their_photos_or_none(vir
     assert (report["enrolled"], [len(each.faces) for each in everyone(deploy(), "staff")]) == (1, [1, 1])
 
 
+@pytest.mark.slow
 def test_a_kill_half_way_loses_and_doubles_nothing(virtface, deploy):
     zipped("a.zip", {f"{n:03}.png": picture(n) for n in range(12)})
     Path("list.csv").write_text("person,name\n" + "".join(f"{n:03},No. {n}\n" for n in range(12)))
     words = ["enroll", "staff", "a.zip", "--flat", "--list", "list.csv", *PICTURES]
     script = (
-        "import itertools, signal; from virtface_service import cli; from virtface_service.galleries.enrolment import enroller as enrolment; "
-        "writes = itertools.count(); enrolment.check_wanted = lambda: next(writes) == 5 and signal.raise_signal(9); "
+        "import itertools, signal; from virtface_service import cli; "
+        "from virtface_service.galleries.enrolment import enroller; "
+        "writes = itertools.count(); enroller.check_wanted = lambda: next(writes) == 5 and signal.raise_signal(9); "
         "cli.main()"
     )
     assert subprocess.run([sys.executable, "-c", script, *words], capture_output=True).returncode == -9

@@ -4,19 +4,19 @@ import numpy as np
 import pytest
 
 from tests.service.stored import embedding
-from virtface_models.engine import Embedding
+from virtface_models.embedding import Embedding
 
 PAST, FUTURE = "2001-01-01T00:00:00Z", "2999-01-01T00:00:00Z"
 
 
 @pytest.fixture
-def galleries(deployment):
+def site(deployment):
     deployment.galleries.put("staff", {})
-    return deployment.galleries
+    return deployment
 
 
 @pytest.fixture
-def other(deploy, database_url, galleries):
+def other(deploy, database_url, site):
     """A second replica."""
     return deploy(database_url=database_url)
 
@@ -44,5 +44,5 @@ def audited(caplog):
 on_sqlite = pytest.mark.parametrize("database_url", [None], ids=["sqlite"])
 
 
-def candidates(galleries, probe, **options):
-    return [each.person for each in galleries.identify("staff", probe, **options).faces[0].candidates]
+def candidates(site, probe, **options):
+    return [each.person for each in site.identify("staff", probe, **options).faces[0].candidates]

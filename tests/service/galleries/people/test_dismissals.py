@@ -25,15 +25,11 @@ def dismissed(deployment):
     return {(kind, *sorted(names[n] for n in both if n)) for kind, *both in found}
 
 
-def test_dismissals_and_details_survive_merging_backup_and_a_new_model(
-    deploy, deployment, galleries, new_pack, tmp_path
-):
-    galleries.put("staff", {"unique": True, "retention_days": 90})
+def test_dismissals_and_details_survive_merging_backup_and_a_new_model(deploy, deployment, site, new_pack, tmp_path):
+    site.galleries.put("staff", {"unique": True, "retention_days": 90})
     details = {"metadata": {"site": "york"}, "expires_at": FUTURE}
     faces = {
-        person: galleries.enroll("staff", person, [picture(seed)], details=details, unique=False, **AS_IT_IS)
-        .faces[0]
-        .id
+        person: site.enroll("staff", person, [picture(seed)], details=details, unique=False, **AS_IT_IS).faces[0].id
         for seed, person in enumerate("abcd")
     }
     number, (row,) = numbers(deployment), everything(deployment)["galleries"]
@@ -51,11 +47,11 @@ def test_dismissals_and_details_survive_merging_backup_and_a_new_model(
     with pytest.raises(InvalidRequest):
         dismiss(deployment.database, "staff", "poor-1")
 
-    galleries.people.merge("staff", "a", "c")
-    galleries.people.delete("staff", "b")
+    site.people.merge("staff", "a", "c")
+    site.people.delete("staff", "b")
     expected = {("duplicate", "c", "d"), ("poor", faces["a"])}
     assert dismissed(deployment) == expected
-    exported = galleries.people.export("staff", "c")
+    exported = site.people.export("staff", "c")
     assert (exported.dismissed_duplicates, [each.dismissed for each in exported.faces]) == (1, [("poor",), ()])
 
     backup(deployment, tmp_path / "faces.zip")
@@ -66,10 +62,10 @@ def test_dismissals_and_details_survive_merging_backup_and_a_new_model(
     assert dismissed(restored) == expected
     assert everyone(restored, "staff") == everyone(deployment, "staff")
     assert (restored.galleries.get("staff").unique, restored.galleries.get("staff").retention_days) == (True, 90)
-    assert candidates(restored.galleries, picture(0), aligned=True, where=["site:york"]) == ["c", "d"]
+    assert candidates(restored, picture(0), aligned=True, where=["site:york"]) == ["c", "d"]
     with pytest.raises(NotFound):
         dismiss(restored.database, "staff", finding_id(row, Finding("poor", numbers(restored)[faces["d"]])))
 
-    galleries.delete("staff")
+    site.galleries.delete("staff")
     assert everything(deployment)["dismissals"] == []
     check_consistent(restored)

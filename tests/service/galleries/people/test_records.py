@@ -14,79 +14,85 @@ from virtface_service.galleries.people.merging import merge_patch
 from virtface_service.index import FaceIndex
 
 
-def test_enrolment_sets_details_and_repeating_it_writes_nothing(deployment, galleries, face):
+def test_enrolment_sets_details_and_repeating_it_writes_nothing(deployment, site, face):
     details = {"name": "Ada", "metadata": {"floor": 1, "site": "york"}, "expires_at": "2999-01-01T01:00:00+01:00"}
-    galleries.enroll("staff", "ada", [face(1)], details=details)
+    site.enroll("staff", "ada", [face(1)], details=details)
     before = everything(deployment)
-    galleries.enroll("staff", "ada", [face(1)], details=details)
+    site.enroll("staff", "ada", [face(1)], details=details)
     assert everything(deployment) == before
 
-    galleries.enroll("staff", "ada", [face(1)], details={"name": None, "metadata": {"floor": True}})
-    ada = galleries.people.get("staff", "ada").to_json()
+    site.enroll("staff", "ada", [face(1)], details={"name": None, "metadata": {"floor": True}})
+    ada = site.people.get("staff", "ada").to_json()
     assert (ada["name"], ada["expires_at"], len(ada["faces"])) == ("Ada", FUTURE, 1)
     assert repr(ada["metadata"]) == repr({"floor": True, "site": "york"})
 
 
-def test_replace_swaps_all_faces_or_none(deployment, galleries, other, audited):
-    old, kept = galleries.enroll("staff", "ada", [picture(1), picture(2)], **AS_IT_IS).faces
+def test_replace_swaps_all_faces_or_none(deployment, site, other, audited):
+    old, kept = site.enroll("staff", "ada", [picture(1), picture(2)], **AS_IT_IS).faces
     with pytest.raises(InvalidImage):
-        galleries.enroll("staff", "ada", [picture(3), picture(4)[:200]], replace=True, **AS_IT_IS)
-    assert len(galleries.people.get("staff", "ada").faces) == 2
+        site.enroll("staff", "ada", [picture(3), picture(4)[:200]], replace=True, **AS_IT_IS)
+    assert len(site.people.get("staff", "ada").faces) == 2
 
-    _, new = galleries.enroll("staff", "ada", [picture(2), picture(3)], replace=True, **AS_IT_IS).faces
-    assert [each.id for each in galleries.people.get("staff", "ada").faces] == [kept.id, new.id]
-    assert other.galleries.identify("staff", picture(1), aligned=True, threshold=0.9).faces[0].match is None
+    _, new = site.enroll("staff", "ada", [picture(2), picture(3)], replace=True, **AS_IT_IS).faces
+    assert [each.id for each in site.people.get("staff", "ada").faces] == [kept.id, new.id]
+    assert other.identify("staff", picture(1), aligned=True, threshold=0.9).faces[0].match is None
     assert [line["face_ids"] for line in audited("face_deleted")] == [[old.id]]
     assert old.id.encode() not in bytes_in(deployment.folder.path)
     check_consistent(other)
 
 
-def test_a_merge_keeps_every_face_and_the_targets_details(deployment, galleries, other, face, audited):
+def test_a_merge_keeps_every_face_and_the_targets_details(deployment, site, other, face, audited):
     source = {"name": "A. L.", "metadata": {"site": "york", "desk": 7}, "expires_at": "2998-01-01T00:00:00Z"}
-    galleries.enroll("staff", "former-id", [face(1), face(1, 1)], details=source)
-    galleries.enroll("staff", "ada", [face(1, 2)], details={"name": "Ada", "metadata": {"site": "bath"}})
-    galleries.people.update("staff", "ada", {"expires_at": FUTURE})
-    faces = [stored for person in galleries.people.page("staff").items for stored in person.faces]
-    assert candidates(other.galleries, face(1), where=["site:york"]) == ["former-id"]
+    site.enroll("staff", "former-id", [face(1), face(1, 1)], details=source)
+    site.enroll("staff", "ada", [face(1, 2)], details={"name": "Ada", "metadata": {"site": "bath"}})
+    site.people.update("staff", "ada", {"expires_at": FUTURE})
+    faces = [stored for person in site.people.page("staff").items for stored in person.faces]
+    assert candidates(other, face(1), where=["site:york"]) == ["former-id"]
 
-    ada = galleries.people.merge("staff", "former-id", "ada")
+    ada = site.people.merge("staff", "former-id", "ada")
     assert (ada.name, ada.metadata, ada.expires_at.year) == ("Ada", {"site": "bath", "desk": 7}, 2998)
     assert list(ada.faces) == faces
-    assert galleries.people.page("staff").items == (ada,) == (galleries.people.merge("staff", "ada", "ada"),)
-    assert candidates(other.galleries, face(1)) == candidates(other.galleries, face(1), where=["site:bath"]) == ["ada"]
-    assert candidates(other.galleries, face(1), where=["site:york"]) == []
-    assert other.galleries.verify("staff", "ada", face(1)).similarity == pytest.approx(1)
+    assert site.people.page("staff").items == (ada,) == (site.people.merge("staff", "ada", "ada"),)
+    assert candidates(other, face(1)) == candidates(other, face(1), where=["site:bath"]) == ["ada"]
+    assert candidates(other, face(1), where=["site:york"]) == []
+    assert other.verify("staff", "ada", face(1)).similarity == pytest.approx(1)
     assert b"former-id" not in bytes_in(deployment.folder.path)
     with pytest.raises(NotFound):
-        galleries.people.merge("staff", "former-id", "ada")
+        site.people.merge("staff", "former-id", "ada")
 
-    assert galleries.people.merge("staff", "ada", "lovelace") == ada.model_copy(update={"person": "lovelace"})
-    assert candidates(other.galleries, face(1)) == ["lovelace"]
+    assert site.people.merge("staff", "ada", "lovelace") == ada.model_copy(update={"person": "lovelace"})
+    assert candidates(other, face(1)) == ["lovelace"]
     assert [len(audited(event)) for event in ("people_merged", "person_renamed")] == [1, 1]
     check_consistent(other)
 
 
 @on_sqlite
-def test_a_merge_during_a_search_names_nobody_twice(galleries, other, face):
-    galleries.enroll("staff", "a", [face(1)]), galleries.enroll("staff", "b", [face(1, 1)])
-    assert candidates(galleries, face(1)) == ["a", "b"]
-    with once_before(FaceIndex, "search_part", lambda: other.galleries.people.merge("staff", "b", "a")):
-        assert candidates(galleries, face(1)) == ["a"]
+def test_a_merge_during_a_search_names_nobody_twice(site, other, face):
+    site.enroll("staff", "a", [face(1)]), site.enroll("staff", "b", [face(1, 1)])
+    assert candidates(site, face(1)) == ["a", "b"]
+    with once_before(FaceIndex, "search_part", lambda: other.people.merge("staff", "b", "a")):
+        assert candidates(site, face(1)) == ["a"]
 
 
 @on_sqlite
-def test_a_merge_during_a_move_to_another_model_holds_for_both(deploy, galleries, new_pack):
+def test_a_merge_during_a_move_to_another_model_holds_for_both(deploy, site, new_pack, monkeypatch):
     for seed, person in enumerate("ab"):
-        galleries.enroll("staff", person, [picture(seed)], **AS_IT_IS)
+        site.enroll("staff", person, [picture(seed)], **AS_IT_IS)
 
     def merge():
-        exported = galleries.people.export("staff", galleries.people.merge("staff", "b", "a").person)
+        exported = site.people.export("staff", site.people.merge("staff", "b", "a").person)
         assert [list(face.other_embeddings) for face in exported.faces] == [[new_pack.id]] * 2
 
     mover = deploy(model=new_pack)
-    with once_before(reembed._Mover, "_try_to_switch", merge):
-        assert mover.reembed()[0].switched
-    assert galleries.verify("staff", "a", picture(1), aligned=True).similarity == pytest.approx(1, abs=0.01)
+    embed_all = reembed.each_result
+
+    def then_merge(*args, **options):
+        yield from embed_all(*args, **options)
+        merge()
+
+    monkeypatch.setattr(reembed, "each_result", then_merge)
+    assert mover.reembed()[0].switched
+    assert site.verify("staff", "a", picture(1), aligned=True).similarity == pytest.approx(1, abs=0.01)
     check_consistent(mover)
 
 
@@ -105,23 +111,23 @@ def test_merge_patch(target, patch, result):
 
 
 @on_sqlite
-def test_metadata_cannot_grow_past_its_limit_in_steps(galleries, face):
+def test_metadata_cannot_grow_past_its_limit_in_steps(site, face):
     half = "x" * 9000
-    galleries.enroll("staff", "ada", [face(1)], details={"metadata": {"a": half}})
-    galleries.enroll("staff", "bob", [face(2)], details={"metadata": {"b": half}})
+    site.enroll("staff", "ada", [face(1)], details={"metadata": {"a": half}})
+    site.enroll("staff", "bob", [face(2)], details={"metadata": {"b": half}})
     for grow in (
-        lambda: galleries.people.patch_metadata("staff", "ada", {"b": half}),
-        lambda: galleries.enroll("staff", "ada", [face(1, 1)], details={"metadata": {"b": half}}),
-        lambda: galleries.people.merge("staff", "bob", "ada"),
+        lambda: site.people.patch_metadata("staff", "ada", {"b": half}),
+        lambda: site.enroll("staff", "ada", [face(1, 1)], details={"metadata": {"b": half}}),
+        lambda: site.people.merge("staff", "bob", "ada"),
     ):
         with pytest.raises(InvalidRequest, match="16 KiB"):
             grow()
-    assert [len(person.faces) for person in galleries.people.page("staff").items] == [1, 1]
+    assert [len(person.faces) for person in site.people.page("staff").items] == [1, 1]
 
 
-def test_an_export_holds_all_that_is_stored(deployment, galleries, face, audited):
-    galleries.enroll("staff", "ada", [picture(1), face(1)], details={"name": "Ada", "metadata": {"a": 1}}, **AS_IT_IS)
-    exported, rows = galleries.people.export("staff", "ada"), everything(deployment)
+def test_an_export_holds_all_that_is_stored(deployment, site, face, audited):
+    site.enroll("staff", "ada", [picture(1), face(1)], details={"name": "Ada", "metadata": {"a": 1}}, **AS_IT_IS)
+    exported, rows = site.people.export("staff", "ada"), everything(deployment)
     photo, bare = exported.faces
     assert (exported.gallery, exported.name, exported.metadata) == ("staff", "Ada", {"a": 1})
     assert base64.b64decode(photo.crop.split(",")[1]) == rows["crops"][0].png
@@ -136,21 +142,21 @@ def test_an_export_holds_all_that_is_stored(deployment, galleries, face, audited
 
 
 @on_sqlite
-def test_similar_scores_each_other_person_by_the_nearest_two_faces(galleries, face):
-    own = galleries.enroll("staff", "ada", [face(1), face(2)]).faces
-    (twin,) = galleries.enroll("staff", "twin", [face(2, 1)]).faces
-    galleries.enroll("staff", "bob", [face(3)])
-    first, second = galleries.people.similar("staff", "ada").candidates
+def test_similar_scores_each_other_person_by_the_nearest_two_faces(site, face):
+    own = site.enroll("staff", "ada", [face(1), face(2)]).faces
+    (twin,) = site.enroll("staff", "twin", [face(2, 1)]).faces
+    site.enroll("staff", "bob", [face(3)])
+    first, second = site.people.similar("staff", "ada").candidates
     assert (first.person, first.face_id, first.own_face_id, second.person) == ("twin", twin.id, own[1].id, "bob")
     assert first.similarity == pytest.approx(face(2).vector @ face(2, 1).vector)
-    assert galleries.people.similar("staff", "ada", top_k=1).candidates == (first,)
-    galleries.people.delete_face("staff", "twin", twin.id)
-    assert galleries.people.similar("staff", "twin").candidates == ()
+    assert site.people.similar("staff", "ada", top_k=1).candidates == (first,)
+    site.people.delete_face("staff", "twin", twin.id)
+    assert site.people.similar("staff", "twin").candidates == ()
 
 
-def test_q_ignores_case_accents_and_underscores(galleries, face):
+def test_q_ignores_case_accents_and_underscores(site, face):
     for seed, person in enumerate(["José_García", "Søren Łoś", "İPEK", "がく", "かく"]):
-        galleries.enroll("staff", person, [face(seed)])
+        site.enroll("staff", person, [face(seed)])
     expected = {"jose garcia": "José_García", "SOREN_LOS": "Søren Łoś", "ipék": "İPEK", "が": "がく", "か": "かく"}
     for q, person in expected.items():
-        assert [each.person for each in galleries.people.page("staff", q=q).items] == [person]
+        assert [each.person for each in site.people.page("staff", q=q).items] == [person]

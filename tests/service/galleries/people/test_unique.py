@@ -15,8 +15,8 @@ from virtface_service.galleries.matching import thresholds
 RACES = int(os.environ.get("VIRTFACE_TEST_RACES", "8"))
 
 
-def test_of_two_racing_sign_ups_one_gets_in_unless_they_are_two_people(galleries, other, face):
-    galleries.put("staff", {"unique": True, "fpir": 1e-4})
+def test_of_two_racing_sign_ups_one_gets_in_unless_they_are_two_people(site, other, face):
+    site.galleries.put("staff", {"unique": True, "fpir": 1e-4})
     start = threading.Barrier(2)
 
     def sign_up(replica, person, source):
@@ -28,72 +28,72 @@ def test_of_two_racing_sign_ups_one_gets_in_unless_they_are_two_people(galleries
 
     with ThreadPoolExecutor(2) as pool:
         for n in range(RACES):
-            replicas = galleries, other.galleries
+            replicas = site, other
             assert len(set(pool.map(sign_up, replicas, (f"a{n}", f"b{n}"), (face(n), face(n, 1))))) == 1
             assert len(set(pool.map(sign_up, replicas, (f"c{n}", f"d{n}"), (face(1000 + n), face(2000 + n))))) == 2
-    assert galleries.get("staff").people == 3 * RACES
+    assert site.galleries.get("staff").people == 3 * RACES
     check_consistent(other)
 
 
 @pytest.mark.parametrize("meanwhile", ["enrolled", "renamed", "merged", "required", "hidden"])
-def test_what_is_written_between_the_search_and_the_lock_counts(deployment, galleries, other, face, meanwhile):
-    replica = other.galleries
-    galleries.enroll("staff", "bob", [face(1, 1) if meanwhile in ("required", "hidden") else face(2)])
+def test_what_is_written_between_the_search_and_the_lock_counts(deployment, site, other, face, meanwhile):
+    replica = other
+    site.enroll("staff", "bob", [face(1, 1) if meanwhile in ("required", "hidden") else face(2)])
     if meanwhile in ("renamed", "merged", "hidden"):
-        galleries.enroll("staff", "closer" if meanwhile == "hidden" else "ada", [face(1)])
+        site.enroll("staff", "closer" if meanwhile == "hidden" else "ada", [face(1)])
     race = {
         "enrolled": lambda: replica.enroll("staff", "bob", [face(1)]),
         "renamed": lambda: (replica.people.delete("staff", "bob"), replica.people.merge("staff", "ada", "bob")),
         "merged": lambda: replica.people.merge("staff", "ada", "bob"),
-        "required": lambda: replica.put("staff", {"unique": True}),
+        "required": lambda: replica.galleries.put("staff", {"unique": True}),
         "hidden": lambda: replica.people.delete("staff", "closer"),
     }[meanwhile]
     with once_before(deployment.database, "writing", race), pytest.raises(DuplicateFace) as refusal:
-        galleries.enroll("staff", "ada", [face(1, 2)], unique=None if meanwhile == "required" else True)
+        site.enroll("staff", "ada", [face(1, 2)], unique=None if meanwhile == "required" else True)
     assert refusal.value.person == "bob"
 
 
 @on_sqlite
-def test_neither_force_nor_a_raised_threshold_is_a_way_round(deployment, galleries, monkeypatch):
-    galleries.enroll("staff", "ada", [picture(1)], **AS_IT_IS)
-    monkeypatch.setattr(thresholds.Thresholds, "_crowding", lambda *_: 0.9)
-    (probe,) = galleries.identify("staff", picture(1, 2), aligned=True).faces
+def test_neither_force_nor_a_raised_threshold_is_a_way_round(deployment, site, monkeypatch):
+    site.enroll("staff", "ada", [picture(1)], **AS_IT_IS)
+    monkeypatch.setattr(thresholds, "crowding", lambda *_, **__: 0.9)
+    (probe,) = site.identify("staff", picture(1, 2), aligned=True).faces
     assert probe.match is None
     before = everything(deployment)
     with pytest.raises(DuplicateFace, match="image 2") as refusal:
-        galleries.enroll("staff", "eve", [picture(5), picture(1, 2)], unique=True, details={"name": "E"}, **AS_IT_IS)
+        site.enroll("staff", "eve", [picture(5), picture(1, 2)], unique=True, details={"name": "E"}, **AS_IT_IS)
     assert refusal.value.similarity == pytest.approx(probe.candidates[0].similarity)
     assert everything(deployment) == before
 
 
 @on_sqlite
-def test_ones_own_faces_are_no_duplicates_and_only_an_admin_enrols_a_twin(galleries, face):
-    galleries.put("staff", {"unique": True}, admin=False)
-    galleries.enroll("staff", "ada", [face(1)])
-    assert galleries.enroll("staff", "ada", [face(1, 1)], admin=False).faces[0].created
+def test_ones_own_faces_are_no_duplicates_and_only_an_admin_enrols_a_twin(site, face):
+    site.galleries.put("staff", {"unique": True}, admin=False)
+    site.enroll("staff", "ada", [face(1)])
+    assert site.enroll("staff", "ada", [face(1, 1)], admin=False).faces[0].created
     with pytest.raises(Forbidden):
-        galleries.enroll("staff", "twin", [face(1, 2)], unique=False, admin=False)
+        site.enroll("staff", "twin", [face(1, 2)], unique=False, admin=False)
     with pytest.raises(Forbidden):
-        galleries.put("staff", {"unique": False}, admin=False)
-    assert galleries.enroll("staff", "twin", [face(1, 2)], unique=False).faces[0].created
-    assert not galleries.enroll("staff", "twin", [face(1, 2)], admin=False).faces[0].created
+        site.galleries.put("staff", {"unique": False}, admin=False)
+    assert site.enroll("staff", "twin", [face(1, 2)], unique=False).faces[0].created
+    assert not site.enroll("staff", "twin", [face(1, 2)], admin=False).faces[0].created
 
 
 @on_sqlite
-def test_a_photo_too_poor_to_recognise_opens_no_account(deployment, galleries):
+def test_a_photo_too_poor_to_recognise_opens_no_account(deployment, site):
     before = everything(deployment)
     with pytest.raises(PoorQuality, match="cannot be forced"):
-        galleries.enroll("staff", "eve", [picture(1)], unique=True, **AS_IT_IS)
+        site.enroll("staff", "eve", [picture(1)], unique=True, **AS_IT_IS)
     assert everything(deployment) == before
-    assert not galleries.enroll("staff", "eve", [picture(1)], **AS_IT_IS).faces[0].quality.usable
+    assert not site.enroll("staff", "eve", [picture(1)], **AS_IT_IS).faces[0].quality.usable
 
 
 @on_sqlite
-def test_only_an_admin_weakens_the_check_through_fpir(galleries):
-    galleries.put("staff", {"unique": True, "fpir": 0.001}, admin=False)
-    galleries.put("staff", {"fpir": 0.05}, admin=False)
+def test_only_an_admin_weakens_the_check_through_fpir(site):
+    site.galleries.put("staff", {"unique": True, "fpir": 0.001}, admin=False)
+    site.galleries.put("staff", {"fpir": 0.05}, admin=False)
     for weaker in (1e-200, 0.01):
         with pytest.raises(Forbidden, match="weakens `unique`"):
-            galleries.put("staff", {"fpir": weaker}, admin=False)
-    galleries.put("staff", {"fpir": 1e-4})
-    assert galleries.get("staff").fpir == 1e-4
+            site.galleries.put("staff", {"fpir": weaker}, admin=False)
+    site.galleries.put("staff", {"fpir": 1e-4})
+    assert site.galleries.get("staff").fpir == 1e-4

@@ -12,16 +12,16 @@ from virtface_service.galleries.base import indexes
 from virtface_service.index import FaceIndex
 
 
-def listed(galleries, where):
+def listed(site, where):
     people, cursor = [], None
     while True:
-        page = galleries.people.page("staff", where=where, limit=1, cursor=cursor)
+        page = site.people.page("staff", where=where, limit=1, cursor=cursor)
         people += [each.person for each in page.items]
         if not (cursor := page.next_cursor):
             return people
 
 
-def test_the_list_and_the_search_compare_top_level_values_as_text(galleries, face):
+def test_the_list_and_the_search_compare_top_level_values_as_text(site, face):
     people = {
         "number": {"floor": 3, "on": True},
         "nested": {"home": {"floor": 3}, "floor": [3], "on": None},
@@ -29,7 +29,7 @@ def test_the_list_and_the_search_compare_top_level_values_as_text(galleries, fac
         "text": {"floor": "3", "cite\u0301": "Mu\u0308nchen", "blank": ""},
     }
     for seed, (person, metadata) in enumerate(people.items()):
-        galleries.enroll("staff", person, [face(seed)], details={"metadata": metadata})
+        site.enroll("staff", person, [face(seed)], details={"metadata": metadata})
     expected = {
         ("floor:3",): ["number", "text"],
         ("floor:3", "on:true"): ["number"],
@@ -40,53 +40,53 @@ def test_the_list_and_the_search_compare_top_level_values_as_text(galleries, fac
         ("cité:München",): ["text"],
         ("blank:",): ["text"],
     }
-    assert {where: listed(galleries, where) for where in expected} == expected
-    assert {where: sorted(candidates(galleries, face(0), where=where)) for where in expected} == expected
+    assert {where: listed(site, where) for where in expected} == expected
+    assert {where: sorted(candidates(site, face(0), where=where)) for where in expected} == expected
     for wrong in (["floor"], ["a:\0"], ["a:b"] * 9):
         with pytest.raises(InvalidRequest, match="where"):
-            listed(galleries, wrong)
+            listed(site, wrong)
 
 
 @on_sqlite
-def test_a_rare_site_is_found_behind_closer_people_and_fpir_counts_its_faces(deployment, galleries, face, old_pack):
+def test_a_rare_site_is_found_behind_closer_people_and_fpir_counts_its_faces(deployment, site, face, old_pack):
     vectors = np.stack([*(face(1, n).vector for n in range(200)), face(2).vector, face(3).vector])
     fill_gallery(deployment, "staff", vectors, metadata=lambda n: {"site": "bath" if n < 200 else "york"})
-    answer = galleries.identify("staff", face(1), where=["site:york"])
+    answer = site.identify("staff", face(1), where=["site:york"])
     assert {each.person: each.metadata for each in answer.faces[0].candidates} == {
         person: {"site": "york"} for person in ("p200", "p201")
     }
-    assert answer.threshold == decide_search(old_pack, faces=2).threshold < galleries.get("staff").threshold
+    assert answer.threshold == decide_search(old_pack, faces=2).threshold < site.galleries.get("staff").threshold
 
 
-def test_a_replica_follows_changes_of_metadata(galleries, other, face):
+def test_a_replica_follows_changes_of_metadata(site, other, face):
     def in_york():
-        return sorted(candidates(other.galleries, face(0), where=["site:york"]))
+        return sorted(candidates(other, face(0), where=["site:york"]))
 
-    def move(person, site):
-        galleries.people.patch_metadata("staff", person, {"site": site})
+    def move(person, place):
+        site.people.patch_metadata("staff", person, {"site": place})
 
     for seed, person in enumerate("abc"):
-        galleries.enroll("staff", person, [face(seed)], details={"metadata": {"site": "york" if seed else "bath"}})
+        site.enroll("staff", person, [face(seed)], details={"metadata": {"site": "york" if seed else "bath"}})
 
     def write_and_follow():
         move("a", "york"), move("b", None)
-        galleries.enroll("staff", "d", [face(3)], details={"metadata": {"site": "york"}})
-        candidates(other.galleries, face(0))
+        site.enroll("staff", "d", [face(3)], details={"metadata": {"site": "york"}})
+        candidates(other, face(0))
 
-    candidates(other.galleries, face(0))
+    candidates(other, face(0))
     with once_before(indexes, "note_progress", write_and_follow):  # while the key's values are being read
         assert in_york() == ["a", "c", "d"]
-    galleries.people.delete("staff", "a")
-    galleries.enroll("staff", "e", [face(4)])
-    galleries.enroll("staff", "b", [face(1)], details={"metadata": {"site": "york"}})
+    site.people.delete("staff", "a")
+    site.enroll("staff", "e", [face(4)])
+    site.enroll("staff", "b", [face(1)], details={"metadata": {"site": "york"}})
     assert in_york() == ["b", "c", "d"]
     with once_before(FaceIndex, "search_part", lambda: move("c", "bath")):
         assert in_york() == ["b", "d"]
 
 
 @on_sqlite
-def test_only_so_many_keys_are_held_in_memory(deployment, galleries, face):
-    galleries.enroll("staff", "ada", [face(1)], details={"metadata": {f"k{n}": n for n in range(40)}})
+def test_only_so_many_keys_are_held_in_memory(deployment, site, face):
+    site.enroll("staff", "ada", [face(1)], details={"metadata": {f"k{n}": n for n in range(40)}})
     for first in (*range(0, 40, 8), 20, 0):
-        assert candidates(galleries, face(1), where=[f"k{n}:{n}" for n in range(first, first + 8)]) == ["ada"]
+        assert candidates(site, face(1), where=[f"k{n}:{n}" for n in range(first, first + 8)]) == ["ada"]
     assert len(deployment.indexes.of(everything(deployment)["galleries"][0], 128).label_keys()) == 16

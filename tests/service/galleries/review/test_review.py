@@ -25,7 +25,7 @@ def enrol(deployment, old_pack):
 
     def enrol(person, *faces):
         sources = [Embedding(face(*each), old_pack.id) for each in faces]
-        return [stored.id for stored in deployment.galleries.enroll("staff", person, sources).faces]
+        return [stored.id for stored in deployment.enroll("staff", person, sources).faces]
 
     return enrol
 
@@ -50,7 +50,7 @@ def test_a_duplicate_and_wrong_photos_are_told_apart_and_can_be_dismissed(deploy
     for finding in (found.duplicates[0], found.mislabelled[1]):
         deployment.reviewer.dismiss("staff", finding.id)
     enrol("ada again", (1, 4))
-    deployment.galleries.people.delete_face("staff", "cy", bobs)
+    deployment.people.delete_face("staff", "cy", bobs)
     later = deployment.reviewer.review("staff")
     assert (later.duplicates, later.mislabelled, later.dismissed) == ((), (), 2)
 
@@ -58,11 +58,9 @@ def test_a_duplicate_and_wrong_photos_are_told_apart_and_can_be_dismissed(deploy
 def test_whoever_is_erased_or_has_expired_is_not_shown(deployment, enrol, monkeypatch):
     for person in ("a", "b", "c", "d"):
         enrol(person, (1, ord(person)))
-    deployment.galleries.people.update("staff", "d", {"expires_at": "2001-01-01T00:00:00Z"})
+    deployment.people.update("staff", "d", {"expires_at": "2001-01-01T00:00:00Z"})
     scan = reviewer.scan
-    monkeypatch.setattr(
-        reviewer, "scan", lambda *all_: (scan(*all_), deployment.galleries.people.delete("staff", "c"))[0]
-    )
+    monkeypatch.setattr(reviewer, "scan", lambda *all_: (scan(*all_), deployment.people.delete("staff", "c"))[0])
     assert [(each.a.person, each.b.person) for each in deployment.reviewer.review("staff").duplicates] == [("a", "b")]
 
 
@@ -71,7 +69,7 @@ def test_poor_faces_come_with_their_flags_and_an_empty_gallery_has_no_rate(deplo
     deployment.galleries.put("staff", {})
     empty = deployment.reviewer.review("staff")
     assert (empty.poor, empty.false_match_rate) == ((), None)
-    (stored,) = deployment.galleries.enroll("staff", "noise", [picture(1)], **AS_IT_IS).faces
+    (stored,) = deployment.enroll("staff", "noise", [picture(1)], **AS_IT_IS).faces
     (poor,) = deployment.reviewer.review("staff").poor
     assert (poor.face.face_id, poor.flags) == (stored.id, stored.quality.flags)
     with pytest.raises(NotFound):

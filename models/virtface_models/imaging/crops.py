@@ -6,7 +6,7 @@ import io
 import numpy as np
 from PIL import Image
 
-from virtface_models.faces import Pixels
+from virtface_models.faces import CROP_SIZE, Pixels
 
 MEDIA_TYPE = "image/png"
 
@@ -25,10 +25,10 @@ def png_url(png: bytes) -> str:
     return f"data:{MEDIA_TYPE};base64,{base64.b64encode(png).decode()}"
 
 
-def decode_crop(png: bytes) -> Pixels | None:
-    """None if it is damaged."""
+def decode_crop(png: bytes | None) -> Pixels | None:
+    """None if there is none, or it is damaged."""
     try:
-        with Image.open(io.BytesIO(png), formats=["PNG"]) as image:
-            return np.asarray(image.convert("RGB"))
+        with Image.open(io.BytesIO(png or b""), formats=["PNG"]) as image:
+            return np.asarray(image.convert("RGB")) if image.size == (CROP_SIZE, CROP_SIZE) else None
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
         return None
