@@ -6,6 +6,7 @@ import typer
 
 from virtface_models.terminal import note, say, say_json
 from virtface_service.cli import options
+from virtface_service.cli.flag_groups import grouped
 
 commands = typer.Typer()
 keys = typer.Typer(
@@ -16,6 +17,7 @@ commands.add_typer(keys, name="keys")
 
 
 @keys.command()
+@grouped
 def create(
     name: Annotated[str, typer.Argument(help="A label that says who holds the key.")] = "",
     scope: Annotated[
@@ -29,17 +31,16 @@ def create(
         str | None,
         typer.Option("--expires", help="After a span (s, m, h, d or w, as in 90d), or at a date or time in UTC."),
     ] = None,
-    data_dir: options.DataDir = None,
-    database_url: options.DatabaseUrl = None,
+    *,
+    site: options.Records,
     as_json: options.Json = False,
 ) -> None:
     """Make a key and print its secret, once. From the first key on, the service asks every caller for one.
 
     Example: virtface keys create door --scope match --gallery staff
     """
-    from virtface_service.deployment import Deployment
 
-    with Deployment(data_dir=data_dir, database_url=database_url) as deployment:
+    with site.open() as deployment:
         key, secret = deployment.keys.create(name=name, scope=scope, gallery=gallery, expires=expires)
     if as_json:
         say_json({**key.to_json(), "key": secret})
@@ -50,16 +51,14 @@ def create(
 
 
 @keys.command("list")
-def list_keys(
-    data_dir: options.DataDir = None, database_url: options.DatabaseUrl = None, as_json: options.Json = False
-) -> None:
+@grouped
+def list_keys(site: options.Records, as_json: options.Json = False) -> None:
     """List the keys, without their secrets.
 
     Example: virtface keys list
     """
-    from virtface_service.deployment import Deployment
 
-    with Deployment(data_dir=data_dir, database_url=database_url) as deployment:
+    with site.open() as deployment:
         found = deployment.keys.list()
     if as_json:
         say_json({"keys": [key.to_json() for key in found]})
@@ -75,19 +74,18 @@ def list_keys(
 
 
 @keys.command()
+@grouped
 def revoke(
     key_id: Annotated[str, typer.Argument(metavar="ID", help="The key's id, or its secret.")],
-    data_dir: options.DataDir = None,
-    database_url: options.DatabaseUrl = None,
+    site: options.Records,
     as_json: options.Json = False,
 ) -> None:
     """Revoke a key for good. Its next request fails, on every replica.
 
     Example: virtface keys revoke 3f9c0a1b77de
     """
-    from virtface_service.deployment import Deployment
 
-    with Deployment(data_dir=data_dir, database_url=database_url) as deployment:
+    with site.open() as deployment:
         key = deployment.keys.revoke(key_id)
     if as_json:
         say_json(key.to_json())

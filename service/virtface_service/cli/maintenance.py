@@ -10,6 +10,7 @@ import typer
 from virtface_models.errors import InvalidRequest
 from virtface_models.terminal import note, progress, say, say_json
 from virtface_service.cli import options
+from virtface_service.cli.flag_groups import grouped
 
 if TYPE_CHECKING:
     from virtface_service.galleries.model_change.reembed import Move
@@ -18,16 +19,15 @@ commands = typer.Typer()
 
 
 @commands.command()
+@grouped
 def reembed(
     gallery: Annotated[str | None, typer.Argument(help="Move only this gallery. Default: all.")] = None,
-    model: options.Model = None,
     force: Annotated[bool, typer.Option("--force", help="Switch even so, and DELETE faces that cannot move.")] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only say what the move would do to the error rates.")
     ] = False,
-    device: options.Device = "cpu",
-    data_dir: options.DataDir = None,
-    database_url: options.DatabaseUrl = None,
+    *,
+    site: options.Embedders,
     as_json: options.Json = False,
 ) -> None:
     """Move galleries to --model, from their stored crops. If it is interrupted, run it again and it goes on.
@@ -36,16 +36,10 @@ def reembed(
 
     Example: virtface reembed --model runs/mine/pack
     """
-    from virtface_service.deployment import Deployment
 
-    if not model:
+    if not site.model:
         raise InvalidRequest("Name the pack to move to with --model.")
-    with (
-        Deployment(
-            data_dir=data_dir, database_url=database_url, model=model, device=device, upgrade=not dry_run
-        ) as deployment,
-        progress("Embedding batches") as advance,
-    ):
+    with site.open(upgrade=not dry_run) as deployment, progress("Embedding batches") as advance:
         if not dry_run:
             deployment.erase_expired()
         moves = deployment.reembed(
@@ -69,10 +63,10 @@ def reembed(
 
 
 @commands.command()
+@grouped
 def backup(
     file: Annotated[Path, typer.Argument(help="The archive to write. An earlier backup of that name is replaced.")],
-    data_dir: options.DataDir = None,
-    database_url: options.DatabaseUrl = None,
+    site: options.Records,
     as_json: options.Json = False,
 ) -> None:
     """Write every gallery, its pack and the keys to one archive, as they are at one moment.
@@ -80,25 +74,25 @@ def backup(
     Example: virtface backup faces.zip
     """
     from virtface_service.backup import save
-    from virtface_service.deployment import Deployment
 
     # Stopped as by Ctrl-C, it removes its unfinished file.
     earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with Deployment(data_dir=data_dir, database_url=database_url) as deployment:
+        with site.open() as deployment:
             _report("Wrote", file, save.backup(deployment, file).summary(), as_json)
     finally:
         signal.signal(signal.SIGTERM, earlier)
 
 
 @commands.command()
+@grouped
 def restore(
     file: Annotated[Path, typer.Argument(help="An archive from `virtface backup`.")],
     replace: Annotated[
         bool, typer.Option("--replace", help="DELETE galleries that have the name of one in the archive.")
     ] = False,
-    data_dir: options.DataDir = None,
-    database_url: options.DatabaseUrl = None,
+    *,
+    site: options.Records,
     as_json: options.Json = False,
 ) -> None:
     """Check an archive, then add its galleries and keys: all of them, or none.
@@ -107,9 +101,8 @@ def restore(
     """
     from virtface_service.backup import load
     from virtface_service.backup.archive import Archive
-    from virtface_service.deployment import Deployment
 
-    with Archive(file) as archive, Deployment(data_dir=data_dir, database_url=database_url) as deployment:
+    with Archive(file) as archive, site.open() as deployment:
         load.restore(deployment, archive, replace=replace)
     _report("Restored", file, archive.contents.summary(), as_json)
 

@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +13,7 @@ from virtface_models.errors import InvalidRequest
 from virtface_models.options import FaceChoice
 from virtface_models.terminal import note, progress, say, say_json
 from virtface_service.cli import options
+from virtface_service.cli.flag_groups import grouped
 
 if TYPE_CHECKING:
     from virtface_models.engine import FaceEngine
@@ -115,6 +117,7 @@ def evaluate_command(
 
 
 @commands.command("calibrate")
+@grouped
 def calibrate_command(
     images: Annotated[
         Path | None, typer.Argument(metavar="[DIR]", help="Photos like those you will see, as <person>/<photo>.")
@@ -124,13 +127,11 @@ def calibrate_command(
     ] = None,
     out: Annotated[Path | None, typer.Option(help="The new pack's folder. Default: <name>-calibrated.")] = None,
     source: Annotated[str | None, typer.Option(help="What these photos are, in words, for the pack to state.")] = None,
-    model: options.Model = None,
     fmr: options.Fmr = None,
     face: Face = "center",
     aligned: options.Aligned = False,
-    device: options.Device = "cpu",
-    data_dir: options.DataDir = None,
-    database_url: options.DatabaseUrl = None,
+    *,
+    site: options.Embedders,
     as_json: options.Json = False,
 ) -> None:
     """Measure a pack's thresholds on your own photos or on a gallery, and write a new pack with the same id.
@@ -147,17 +148,16 @@ def calibrate_command(
     fmr = check_rate("fmr", DEFAULT_FMR if fmr is None else fmr)
     with ExitStack() as stack:
         if gallery is not None and images is None:
-            from virtface_service.deployment import Deployment
             from virtface_service.galleries.model_change.labelled import faces_to_calibrate_on
 
-            deployment = stack.enter_context(Deployment(data_dir=data_dir, database_url=database_url, device=device))
+            deployment = stack.enter_context(replace(site, model=None).open())
             stored = faces_to_calibrate_on(deployment.database, deployment.packs, gallery)
-            if model:
+            if site.model:
                 note(f"The gallery is measured with its own pack, {stored.pack.name}, whatever --model says.")
-            engine, origin = FaceEngine(stored.pack, device=device), f"The gallery {gallery}"
+            engine, origin = FaceEngine(stored.pack, device=site.device), f"The gallery {gallery}"
         elif images is not None and gallery is None:
             photos = photos_in(images)
-            engine, origin = FaceEngine(model, device=device), f"The folder {images.resolve().name}"
+            engine, origin = FaceEngine(site.model, device=site.device), f"The folder {images.resolve().name}"
         else:
             raise InvalidRequest("Give either a folder of <person>/<photo> or --gallery.")
         out = out or Path(re.sub(r"\W+", "-", engine.pack.name[:50]).strip("-") + "-calibrated")

@@ -47,6 +47,7 @@ LivenessThreshold = Annotated[
         help="The score that a face must reach to be live, where that is checked.",
     ),
 ]
+LIVENESS_THRESHOLD = 0.5  # The engine's default, which cannot be imported without NumPy.
 Unique = Annotated[
     bool | None,
     typer.Option("--unique/--no-unique", help="Refuse a face that matches someone else. Default: the gallery's."),
@@ -77,7 +78,7 @@ class Site:
 
     model: Model = None
     device: Device = "cpu"
-    liveness_threshold: LivenessThreshold = 0.5  # The engine's default, which cannot be imported without NumPy.
+    liveness_threshold: LivenessThreshold = LIVENESS_THRESHOLD
     data_dir: DataDir = None
     database_url: DatabaseUrl = None
 
@@ -91,6 +92,7 @@ Photo = Annotated[PhotoOptions, Group(_photo_options)]
 UncheckedPhoto = Annotated[PhotoOptions, Group(_photo_options, without=("liveness",))]
 BothPhotos = Annotated[PhotoOptions, Group(_photo_options, without=("face", "aligned", "liveness"))]
 Engines = Annotated[Site, Group(Site)]
+Embedders = Annotated[Site, Group(Site, without=("liveness_threshold",))]
 Packs = Annotated[Site, Group(Site, without=("device", "liveness_threshold"))]
 Records = Annotated[Site, Group(Site, without=("model", "device", "liveness_threshold"))]
 

@@ -71,13 +71,7 @@ def list_people(
 
 @people.command()
 @grouped
-def show(
-    gallery: options.Gallery,
-    person: Id,
-    *,
-    site: options.Records,
-    as_json: options.Json = False,
-) -> None:
+def show(gallery: options.Gallery, person: Id, site: options.Records, as_json: options.Json = False) -> None:
     """Show a person's name, metadata and faces.
 
     Example: virtface people show staff ada
@@ -159,7 +153,6 @@ def merge(
     gallery: options.Gallery,
     person: Id,
     into: Annotated[str, typer.Option(help="The id that stays. If nobody has it, the person is renamed.")],
-    *,
     site: options.Records,
     as_json: options.Json = False,
 ) -> None:
