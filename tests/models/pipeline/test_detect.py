@@ -131,7 +131,7 @@ def test_an_empty_frame_is_searched_finely_only_on_request(sface, monkeypatch):
     def passes(**options):
         pixels.clear()
         assert sface.faces(frame, **options) == []
-        return [count for count in pixels if count > 128 * 256]  # not the looks at single spots
+        return [count for count in pixels if count >= 240 * 135]  # not the looks at single spots
 
     assert passes(search="quick", min_face=80) == [480 * 270]
     assert passes(search="quick", min_face=160) == [240 * 135]

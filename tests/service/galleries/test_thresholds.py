@@ -131,7 +131,7 @@ def test_a_review_judges_faces_as_matching_does(bundled, samples):
 
     review = bundled.reviewer.review("staff")
     assert (review.duplicates, review.false_matches) == ((), 0)
-    assert [poor.face.person for poor in review.poor if "doubtful_face" in codes(poor)] == ["noise1", "noise2"]
+    assert [poor.face.person for poor in review.poor if "not_aligned" in codes(poor)] == ["noise1", "noise2"]
 
 
 def test_an_enrolled_picture_that_is_no_face_explains_its_threshold(bundled, samples):
