@@ -245,6 +245,6 @@ def test_a_stopped_backup_leaves_no_faces_behind(virtface, folder, tmp_path):
 
 
 def test_a_crash_does_not_exit_like_two_faces_that_differ(virtface, folder, monkeypatch):
-    monkeypatch.setattr(FaceEngine, "verify", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(FaceEngine, "find", lambda *_, **__: 1 / 0)
     status, _, errors = virtface("verify", *map(str, folder.glob("*/1.png")))
     assert (status, "ZeroDivisionError" in errors) == (2, True)
