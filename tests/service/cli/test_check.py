@@ -14,6 +14,7 @@ def run(*words):
     return done.exit_code, done.stdout
 
 
+@pytest.mark.slow
 def test_it_serves_and_trains_and_leaves_the_users_database_alone(monkeypatch, tmp_path):
     monkeypatch.setenv("VIRTFACE_DATA_DIR", str(tmp_path / "data"))
     monkeypatch.setenv("VIRTFACE_DATABASE_URL", f"postgresql:///absent?host={tmp_path}")
