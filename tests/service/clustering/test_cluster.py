@@ -3,6 +3,7 @@ import json
 import shutil
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from virtface_models.faces import Defects
@@ -34,6 +35,7 @@ def test_two_faces_of_one_photo_and_two_poor_faces_stay_apart(old_pack):
     assert groups(old_pack, alike, defects=Defects(blur=1, noise=1)) == [0, 1, 2, 3]
 
 
+@pytest.mark.slow
 def test_an_archive_becomes_people_that_enroll_takes(run_virtface, with_sface, photos, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     a, b, c = (sorted(folder.iterdir()) for folder in sorted(photos.iterdir())[:3])

@@ -94,6 +94,7 @@ def test_any_run_of_writes_leaves_what_a_dictionary_would(dimension, steps, top_
 
 
 @pytest.mark.parametrize(("dimension", "rank"), [(128, None), (128, 35), (67, None), (130, None), (512, 100)])
+@pytest.mark.slow
 def test_a_large_gallery_gives_the_exact_answer_from_a_few_rows_before_and_after_deletions(
     dimension, rank, rows_scored
 ):
