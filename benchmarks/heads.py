@@ -18,7 +18,7 @@ from torch import Tensor
 
 from benchmarks.table import cpu_name
 from virtface_models import FaceEngine, VirtfaceError
-from virtface_models.evaluation.metrics import accepted_at, pair_accuracy
+from virtface_models.evaluation.scores import accepted_at, pair_accuracy
 from virtface_models.faces import Floats
 from virtface_models.labelled.bulk import each_result
 from virtface_models.labelled.pairs import read_pairs

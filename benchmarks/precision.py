@@ -8,7 +8,7 @@ from PIL import Image
 
 from benchmarks.table import Options, Row
 from virtface_models import FaceEngine, VirtfaceError
-from virtface_models.evaluation.metrics import pair_accuracy
+from virtface_models.evaluation.scores import pair_accuracy
 from virtface_models.faces import Floats
 from virtface_models.labelled.bulk import each_result
 from virtface_models.labelled.pairs import Pair, read_pairs

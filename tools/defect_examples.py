@@ -12,7 +12,7 @@ from tools.spectrum import by_band, spectrum
 from virtface_models.evaluation import degrade
 from virtface_models.imaging.geometry import Placement
 from virtface_models.pipeline.align import crop_placement
-from virtface_models.pipeline.defects import Reading
+from virtface_models.pipeline.assess import Reading
 
 T = TypeVar("T")
 Example = tuple[Image.Image, Reading]

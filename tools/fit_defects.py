@@ -16,7 +16,7 @@ from tools.lfw import fitting_faces
 from tools.spectrum import BANDS, CELLS, COLUMNS, DIRECTIONS, ROWS, WINDOW
 from virtface_models import FaceEngine
 from virtface_models.packs.catalog import BUNDLED
-from virtface_models.pipeline.defects import WEIGHTS, Reading
+from virtface_models.pipeline.assess import WEIGHTS, Reading
 
 SIDE = 56
 _EXAMPLES_EACH, _EPOCHS, _BATCH, _LEVELS = 10, 10, 128, 5

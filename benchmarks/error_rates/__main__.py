@@ -15,7 +15,7 @@ from benchmarks.error_rates.damage import FITTED, LEFT_OUT
 from benchmarks.error_rates.face_sets import Faces, FaceSets
 from benchmarks.table import cpu_name
 from virtface_models import FaceEngine
-from virtface_models.detectors.sighting import Sighting
+from virtface_models.detectors.detector import Sighting
 from virtface_models.packs.catalog import BUNDLED, DEFAULT
 from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.align import TEMPLATE

@@ -13,7 +13,7 @@ from PIL import Image
 from benchmarks.error_rates.damage import Damage
 from benchmarks.variants import save
 from virtface_models import FaceEngine, Quality
-from virtface_models.detectors.sighting import Sighting
+from virtface_models.detectors.detector import Sighting
 from virtface_models.errors import NoFace
 from virtface_models.faces import Defects
 from virtface_models.labelled.folders import labelled_photos

@@ -33,25 +33,15 @@ __all__ = [
 ]
 
 # Loaded on first use: `virtface --help` imports this package, and must not wait for NumPy and the runtimes.
-_HOMES = {
-    "Box": "faces",
-    "Decision": "pipeline.decide",
-    "Embedding": "embedding",
-    "Face": "faces",
-    "FaceEngine": "engine",
-    "Flag": "faces",
-    "Limits": "limits",
-    "Liveness": "faces",
-    "Quality": "faces",
-    "Verification": "pipeline.compare",
-}
+_HOMES = ("limits", "embedding", "faces", "pipeline.decide", "pipeline.compare", "engine")
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
+        if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        modules = (import_module(f"{__name__}.{home}") for home in _HOMES)
+        return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 
 def __dir__() -> list[str]:

@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from virtface_models.detectors.detector import Detector, Survey
-from virtface_models.detectors.sighting import Sighting, distinct
+from virtface_models.detectors.detector import Detector, Sighting, Survey, distinct
 from virtface_models.detectors.yunet import YuNet
 from virtface_models.errors import Unavailable
 

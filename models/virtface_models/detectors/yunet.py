@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from virtface_models.detectors.detector import MOST_HINTS, Detector, Hint, Survey
-from virtface_models.detectors.sighting import Sighting, distinct
+from virtface_models.detectors.detector import MOST_HINTS, Detector, Hint, Sighting, Survey, distinct
 from virtface_models.detectors.yunet_graph import STRIDES, any_size_graph
 from virtface_models.faces import Floats, Pixels
 from virtface_models.runtime import detector_network

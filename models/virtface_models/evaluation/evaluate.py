@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from virtface_models.errors import InvalidRequest
-from virtface_models.evaluation.metrics import fold_accuracies
 from virtface_models.evaluation.rates import ErrorRates, error_rates
-from virtface_models.evaluation.scores import Discount, Doubles, Mask, ScoreCounts
+from virtface_models.evaluation.scores import Discount, Doubles, Mask, ScoreCounts, fold_accuracies
 from virtface_models.faces import Floats
 from virtface_models.labelled.embedded import LabelledFaces
 from virtface_models.labelled.pairs import Pair, PairList

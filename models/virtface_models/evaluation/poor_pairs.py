@@ -10,7 +10,7 @@ from PIL import Image
 
 from virtface_models.evaluation import degrade
 from virtface_models.faces import CROP_SIZE, Floats, Pixels
-from virtface_models.packs.pair_curves import Defect, PairCurves, ShiftCurve
+from virtface_models.packs.curves import Defect, PairCurves, ShiftCurve
 from virtface_models.pipeline.assess import measure_defects
 
 POOR_PEOPLE = 100
@@ -27,13 +27,8 @@ _HARMLESS = 0.25
 def _pixelated(crop: Image.Image, strength: float, random: np.random.Generator) -> Image.Image:
     """At an angle of its own, since the blocks of two photos do not line up once the faces are aligned."""
     angle, smooth = random.normal(0, 5), Image.Resampling.BILINEAR
-    return degrade.pixelated(crop.rotate(angle, smooth), strength + random.normal(0, 0.05), random).rotate(
-        -angle, smooth
-    )
-
-
-def _same_sunglasses(crop: Image.Image, strength: float, random: np.random.Generator) -> Image.Image:
-    return degrade.sunglasses(crop, strength, np.random.default_rng(0))
+    blocks = degrade.pixelated(crop.rotate(angle, smooth), strength + random.normal(0, 0.05), random)
+    return blocks.rotate(-angle, smooth)
 
 
 _TRIALS: tuple[tuple[Defect, degrade.Degradation, tuple[float, ...]], ...] = (
@@ -53,7 +48,7 @@ _TRIALS: tuple[tuple[Defect, degrade.Degradation, tuple[float, ...]], ...] = (
     ("mouth", partial(degrade.mask, colour=np.array([25.0, 25, 25])), (0.9,)),
     ("cut", degrade.cut_brow, (0.5, 0.9)),
     ("cut", degrade.cut_chin, (0.5, 0.9)),
-    ("eyes", _same_sunglasses, (0.6, 1)),
+    ("eyes", lambda crop, strength, _: degrade.sunglasses(crop, strength, np.random.default_rng(0)), (0.6, 1)),
 )
 
 

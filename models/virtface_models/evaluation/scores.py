@@ -1,11 +1,11 @@
-"""The similarity of every pair of faces, worked through in blocks so that memory does not grow with the pairs."""
+"""How well embeddings tell people apart. Pairs are worked through in blocks, so that memory does not grow with them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from virtface_models.errors import InvalidRequest
 from virtface_models.faces import Floats
@@ -20,8 +20,7 @@ _BINS = 1 << 16
 _BLOCK = 768
 
 
-@dataclass(frozen=True)
-class PairBlock:
+class PairBlock(NamedTuple):
     """`scores[i, j]` compares face `row + i` with face `column + j`. The masks hold each pair of the set once."""
 
     row: int
@@ -99,12 +98,9 @@ class ScoreCounts:
     def false_matches(self, threshold: float) -> int:
         return int(self.different[_edge(threshold) :].sum())
 
-    def accepted(self, threshold: float) -> int:
-        return int(self.same[_edge(threshold) :].sum())
-
     def accepted_at(self, fmr: float) -> float:
         """The share of same-person pairs accepted at a false-match rate."""
-        return self.accepted(self.threshold_at(fmr)) / self.same_pairs
+        return int(self.same[_edge(self.threshold_at(fmr)) :].sum()) / self.same_pairs
 
     def sweep(self) -> tuple[Doubles, NDArray[np.int64], NDArray[np.int64]]:
         """Every threshold, with the same-person and the different-person pairs that reach it."""
@@ -155,3 +151,45 @@ def hardest_pairs(
             kept += [ScoredPair(float(scores[i]), int(first[i]), int(second[i])) for i in worst]
             kept[:] = sorted(kept, reverse=sign < 0)[:most]
     return same, different
+
+
+def accepted_at(
+    embeddings: Floats, labels: Labels, fmrs: Sequence[float], *, references: Floats | None = None
+) -> dict[float, float]:
+    """The share of same-person pairs accepted at each false-match rate, over all pairs of the faces."""
+    counts = ScoreCounts.of_all_pairs(embeddings, labels, references)
+    if not counts.same_pairs or not counts.different_pairs:
+        raise InvalidRequest("Measuring needs at least two people, and two faces of one of them.")
+    return {fmr: counts.accepted_at(fmr) for fmr in fmrs}
+
+
+def pair_accuracy(scores: ArrayLike, same: ArrayLike, folds: int = 10) -> float:
+    """LFW's measure: the mean of `fold_accuracies`."""
+    return float(fold_accuracies(scores, same, folds).mean())
+
+
+def fold_accuracies(scores: ArrayLike, same: ArrayLike, folds: int = 10) -> Doubles:
+    """Each run of consecutive pairs is judged at the threshold that is best on the others.
+
+    A score of NaN stands for a pair that could not be compared. It is wrong, whatever the truth.
+    """
+    values, truth = np.asarray(scores, dtype=np.float64), np.asarray(same, dtype=bool)
+    if values.ndim != 1 or values.shape != truth.shape or min(folds, len(values)) < 2:
+        raise InvalidRequest("Accuracy needs two or more pairs, each with a score and a label, in two or more folds.")
+    compared = ~np.isnan(values)
+    accuracies = []
+    for fold in np.array_split(np.arange(len(values)), min(folds, len(values))):
+        others = compared.copy()
+        others[fold] = False
+        threshold = _best_threshold(values[others], truth[others])
+        accuracies.append((compared[fold] & ((values[fold] >= threshold) == truth[fold])).mean())
+    return np.array(accuracies)
+
+
+def _best_threshold(scores: Doubles, same: Mask) -> float:
+    distinct = np.unique(scores)
+    candidates = np.concatenate([[-np.inf], (distinct[:-1] + distinct[1:]) / 2, [np.inf]])
+    misses = np.searchsorted(np.sort(scores[same]), candidates)
+    refusals = np.searchsorted(np.sort(scores[~same]), candidates)
+    best = np.flatnonzero(refusals - misses == (refusals - misses).max())
+    return float(candidates[best[len(best) // 2]])

@@ -42,18 +42,13 @@ class PhotoLookup:
         self._paths = Names((name, file) for file, name in files.items())
         self._stems = Names((_without_suffix(name), file) for file, name in files.items())
         self._bare = Names((name.rpartition("/")[2], file) for file, name in files.items())
-        self._people = Names((owner, owner) for owner in self._owners.values())
+        self.person = Names((owner, owner) for owner in self._owners.values()).get
+        self.owner = self._owners.get
+        """The person in whose folder a photo lies."""
         self._numbered: dict[tuple[str, int], list[Path]] = defaultdict(list)
         for file, owner in self._owners.items():
             if number := _LAST_NUMBER.search(file.stem):
                 self._numbered[owner, int(number[1])].append(file)
-
-    def owner(self, photo: Path) -> str | None:
-        """The person in whose folder the photo lies."""
-        return self._owners.get(photo)
-
-    def person(self, name: str) -> str | None:
-        return self._people.get(name)
 
     def numbered(self, name: str, number: int) -> list[Path]:
         """LFW's `Name 3` is `Name/Name_0003.jpg`: any photo of that person whose name ends in that number."""

@@ -6,7 +6,6 @@ grows with the people and not with their photos, and one wrong photo does not ma
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -40,8 +39,7 @@ class Stray(NamedTuple):
     resembles: Pair | None
 
 
-@dataclass(frozen=True)
-class Suspects:
+class Suspects(NamedTuple):
     duplicates: list[Pair]
     strays: list[Stray]
 

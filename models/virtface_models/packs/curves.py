@@ -9,7 +9,7 @@ import hashlib
 import math
 from functools import lru_cache
 from itertools import pairwise
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,14 +20,16 @@ from virtface_models.errors import InvalidRequest
 ENOUGH_ERRORS = 30
 """A rate counts as measured when this many errors stand behind it (Doddington's rule of 30)."""
 
-_Axes = tuple[NDArray[np.float64], NDArray[np.float64]]
 _NEARLY_ONE = 1 - 1e-12
+Defect: TypeAlias = Literal["blur", "noise", "eyes", "mouth", "cut", "faint"]
 
 
-class Curve(BaseModel):
-    """`rates[i]` is the error rate at the threshold `scores[i]`."""
-
+class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Curve(Frozen):
+    """`rates[i]` is the error rate at the threshold `scores[i]`."""
 
     scores: tuple[Annotated[float, Field(ge=-1, le=1)], ...] = Field(min_length=2)
     rates: tuple[Annotated[float, Field(ge=0, le=1)], ...]
@@ -39,9 +41,7 @@ class Curve(BaseModel):
         return self
 
 
-class Calibration(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
+class Calibration(Frozen):
     source: str
     people: int = Field(ge=2)
     faces: int = Field(ge=2)
@@ -88,13 +88,13 @@ class Calibration(BaseModel):
     def threshold_for(self, fmr: float) -> float:
         if not 0 < fmr <= 1:
             raise InvalidRequest(f"A false-match rate lies between 0 and 1, such as 0.0001; {fmr} does not.")
-        stretched, rarity = self._axes()
+        stretched, rarity = _axes_of(self.false_matches)
         wanted = -math.log(fmr)
         beyond = max(0.0, wanted - rarity[-1]) / self.tail_slope
         return min(math.tanh(float(np.interp(wanted, rarity, stretched)) + beyond), _NEARLY_ONE)
 
     def false_match_rate(self, threshold: float) -> float:
-        stretched, rarity = self._axes()
+        stretched, rarity = _axes_of(self.false_matches)
         at = stretch(threshold)
         beyond = max(0.0, at - stretched[-1]) * self.tail_slope
         return math.exp(-float(np.interp(at, stretched, rarity)) - beyond)
@@ -105,14 +105,46 @@ class Calibration(BaseModel):
     def is_extrapolated(self, threshold: float) -> bool:
         return threshold > self.false_matches.scores[-1] + 1e-12
 
-    def _axes(self) -> _Axes:
-        return _axes_of(self.false_matches)
-
 
 @lru_cache(64)
-def _axes_of(curve: Curve) -> _Axes:
+def _axes_of(curve: Curve) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     return np.array([stretch(score) for score in curve.scores]), -np.array([math.log(rate) for rate in curve.rates])
 
 
 def stretch(score: float) -> float:
     return math.atanh(min(max(score, -_NEARLY_ONE), _NEARLY_ONE))
+
+
+class ShiftCurve(Frozen):
+    """With the defect at `levels[i]`, the highest scores of strangers lie `shifts[i]` higher, in atanh(score)."""
+
+    levels: tuple[Annotated[float, Field(ge=0, le=1)], ...] = Field(min_length=2)
+    shifts: tuple[Annotated[float, Field(ge=0, le=10)], ...]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.levels) != len(self.shifts) or any(a >= b for a, b in pairwise(self.levels)):
+            raise ValueError("a curve needs rising levels, each with one shift")
+        return self
+
+
+class PairCurves(Frozen):
+    """How much more alike strangers look to a pack when both of their photos have a defect."""
+
+    people: int = Field(ge=0)
+    """How many people they were measured on."""
+    curves: dict[Defect, ShiftCurve]
+
+
+CAUTIOUS = PairCurves(
+    people=0,
+    curves={
+        "blur": ShiftCurve(levels=(0.25, 0.6, 0.8), shifts=(0, 0.25, 0.8)),
+        "noise": ShiftCurve(levels=(0.24, 0.26, 0.47), shifts=(0, 0.15, 1)),
+        "eyes": ShiftCurve(levels=(0.25, 0.7), shifts=(0, 0.4)),
+        "mouth": ShiftCurve(levels=(0.25, 0.7), shifts=(0, 0.4)),
+        "cut": ShiftCurve(levels=(0.25, 0.9), shifts=(0, 0.8)),
+        "faint": ShiftCurve(levels=(0.25, 0.6, 0.8), shifts=(0, 0.8, 2.5)),
+    },
+)
+"""For a pack without curves of its own: above those of every named pack at every level."""

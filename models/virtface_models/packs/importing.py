@@ -23,31 +23,27 @@ def import_onnx(
     file: Path,
     folder: Path,
     *,
-    name: str,
-    licence: str,
-    training_data: str,
     channels: Literal["RGB", "BGR"] = "RGB",
     size: int | None = None,
     mean: Sequence[float] | None = None,
     std: Sequence[float] | None = None,
     origin: str | None = None,
+    **about: str,
 ) -> Pack:
-    """`mean` and `std` default to 127.5, or to 0 and 1 for a graph that centres its pixels itself."""
+    """`about` is the manifest's name, licence and training data.
+
+    `mean` and `std` default to 127.5, or to 0 and 1 for a graph that centres its pixels itself.
+    """
     require_empty(folder)
     data = _gathered(file)
     model = graphs.runnable(data, free_batch=False)
     if _to_planes(model) | _to_vectors(model):
         data = model.SerializeToString()
     centred = _centres_pixels(model)
+    size = size or graphs.shape_of(model.graph.input[0])[2] or CROP_SIZE
+    mean, std = _per_channel(mean or [0 if centred else 127.5]), _per_channel(std or [1 if centred else 127.5])
     try:
-        preprocessing = Preprocessing.model_validate(
-            {
-                "size": size or graphs.shape_of(model.graph.input[0])[2] or CROP_SIZE,
-                "channels": channels,
-                "mean": _per_channel(mean or [0 if centred else 127.5]),
-                "std": _per_channel(std or [1 if centred else 127.5]),
-            }
-        )
+        preprocessing = Preprocessing.model_validate({"size": size, "channels": channels, "mean": mean, "std": std})
     except ValidationError as error:
         raise InvalidRequest(f"The model's input cannot be described so: {first_problem(error)}.") from None
     dimension = graphs.dimension_of(model, size=preprocessing.size)
@@ -57,15 +53,7 @@ def import_onnx(
         if not _takes_any_batch(data, model, preprocessing):
             raise InvalidPack("A face's embedding depends on the rest of its batch. Export the model in eval mode.")
     description = f"Imported from {origin or file.name}".encode(errors="replace").decode()
-    return write_pack(
-        folder,
-        data,
-        name=name,
-        input=preprocessing,
-        licence=licence,
-        training_data=training_data,
-        description=description,
-    )
+    return write_pack(folder, data, half=False, input=preprocessing, description=description, **about)
 
 
 def _gathered(file: Path) -> bytes:

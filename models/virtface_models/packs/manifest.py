@@ -8,8 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from virtface_models.errors import InvalidPack
-from virtface_models.packs.curves import Calibration
-from virtface_models.packs.pair_curves import PairCurves
+from virtface_models.packs.curves import Calibration, Frozen, PairCurves
 
 FORMAT_VERSION = 1
 _MOST_BYTES = 4 << 20
@@ -29,19 +28,15 @@ class Preprocessing(BaseModel):
     std: tuple[_Spread, _Spread, _Spread]
 
 
-class FineTuning(BaseModel):
+class FineTuning(Frozen):
     """How the pack did against the one that it started from, on held-out people."""
-
-    model_config = ConfigDict(frozen=True)
 
     helped: bool | None
     """None where the interval spans no change."""
     verdict: str
 
 
-class Manifest(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
+class Manifest(Frozen):
     format_version: int = Field(ge=1, le=FORMAT_VERSION)
     name: str = Field(min_length=1, max_length=200)
     description: str = ""

@@ -4,7 +4,6 @@ import hashlib
 import os
 import secrets
 import shutil
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,8 +13,7 @@ from pydantic import ValidationError
 
 from virtface_models.errors import InvalidPack, InvalidRequest
 from virtface_models.packs.curves import Calibration
-from virtface_models.packs.manifest import FORMAT_VERSION, FineTuning, Manifest, Preprocessing, first_problem
-from virtface_models.packs.pair_curves import PairCurves
+from virtface_models.packs.manifest import FORMAT_VERSION, Manifest, Preprocessing, first_problem
 
 __all__ = ["Manifest", "Pack", "Preprocessing", "require_empty", "write_pack"]
 
@@ -58,9 +56,7 @@ class Pack:
 
     def graph(self) -> bytes:
         """What a runtime compiles: float32 ONNX with one input, one output and a free batch axis."""
-        from virtface_models.packs import (
-            graphs,  # onnx is slow to import, and listing or copying packs needs none of it
-        )
+        from virtface_models.packs import graphs  # onnx is slow to import, and listing packs needs none of it
 
         model = graphs.runnable(self._stored())
         graphs.require_shapes(model, size=self.manifest.input.size, dimension=self.dimension)
@@ -69,24 +65,8 @@ class Pack:
     def copy_to(self, folder: str | Path) -> "Pack":
         return _write(Path(folder), self.manifest, self._stored())
 
-    def remeasured(
-        self,
-        folder: str | Path,
-        *,
-        calibration: Calibration | None = None,
-        accuracy: Mapping[str, float] | None = None,
-        name: str | None = None,
-        pair_curves: PairCurves | None = None,
-        fine_tuning: FineTuning | None = None,
-    ) -> "Pack":
-        """Write the same weights, and so the same id, as a new pack. What is not given stays as it is."""
-        changes = {
-            "calibration": calibration,
-            "accuracy": accuracy,
-            "name": name,
-            "pair_curves": pair_curves,
-            "fine_tuning": fine_tuning,
-        }
+    def remeasured(self, folder: str | Path, **changes: object) -> "Pack":
+        """Write the same weights, and so the same id, as a new pack. `changes` to its manifest count unless None."""
         manifest = _manifest(**dict(self.manifest) | {k: v for k, v in changes.items() if v is not None})
         return _write(Path(folder), manifest, self._stored())
 
@@ -103,39 +83,20 @@ class Pack:
             )
 
 
-def write_pack(
-    folder: str | Path,
-    onnx_bytes: bytes,
-    *,
-    name: str,
-    input: Preprocessing,  # noqa: A002 (the manifest's name for it)
-    licence: str,
-    training_data: str,
-    description: str = "",
-    accuracy: Mapping[str, float] | None = None,
-    calibration: Calibration | None = None,
-    half: bool = False,
-) -> Pack:
-    """Write a whole pack or nothing. `half` stores the weight matrices as float16; they still run as float32."""
+def write_pack(folder: str | Path, onnx_bytes: bytes, *, half: bool = False, **fields: Any) -> Pack:
+    """Write a whole pack or nothing. `fields` are those of the manifest that the weights do not tell.
+
+    `half` stores the weight matrices as float16; they still run as float32.
+    """
     from virtface_models.packs import graphs
 
     if half:
         onnx_bytes = graphs.narrowed(onnx_bytes)
     model = graphs.runnable(onnx_bytes)
-    dimension = graphs.dimension_of(model, size=input.size)
-    graphs.require_shapes(model, size=input.size, dimension=dimension)
-    manifest = _manifest(
-        format_version=FORMAT_VERSION,
-        name=name,
-        description=description,
-        input=input,
-        dimension=dimension,
-        files={EMBEDDER: hashlib.sha256(onnx_bytes).hexdigest()},
-        licence=licence,
-        training_data=training_data,
-        accuracy=accuracy or {},
-        calibration=calibration,
-    )
+    dimension = graphs.dimension_of(model, size=fields["input"].size)
+    graphs.require_shapes(model, size=fields["input"].size, dimension=dimension)
+    files = {EMBEDDER: hashlib.sha256(onnx_bytes).hexdigest()}
+    manifest = _manifest(format_version=FORMAT_VERSION, dimension=dimension, files=files, **fields)
     return _write(Path(folder), manifest, onnx_bytes)
 
 
@@ -152,7 +113,7 @@ def file_hash(path: Path) -> str:
 
 def _manifest(**fields: Any) -> Manifest:
     try:
-        return Manifest(**fields)
+        return Manifest.model_validate(fields, extra="forbid")
     except ValidationError as error:
         raise InvalidRequest(f"The pack cannot be written: {first_problem(error)}.") from None
 
@@ -173,15 +134,11 @@ def _write(folder: Path, manifest: Manifest, weights: bytes) -> Pack:
             for name in (EMBEDDER, MANIFEST):  # the manifest comes last: without it the folder is no pack
                 (staging / name).rename(folder / name)
         else:
-            _rename(staging, folder)
+            staging.rename(folder)
+    except OSError:
+        if not in_place:
+            require_empty(folder)  # another process got there first
+        raise
     finally:
         shutil.rmtree(staging, ignore_errors=True)
     return Pack(manifest, folder / EMBEDDER)
-
-
-def _rename(staging: Path, folder: Path) -> None:
-    try:
-        staging.rename(folder)
-    except OSError:
-        require_empty(folder)  # another process got there first
-        raise

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from PIL import Image
 
-from virtface_models.detectors.sighting import Sighting
+from virtface_models.detectors.detector import Sighting
 from virtface_models.errors import InvalidRequest
 from virtface_models.faces import CROP_SIZE, Box
 from virtface_models.imaging.geometry import Placement, fit

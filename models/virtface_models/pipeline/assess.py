@@ -1,16 +1,22 @@
 """Step 4: how well a face can be matched, and what to do about it."""
 
 import math
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from virtface_models.detectors.sighting import Sighting
+from virtface_models.detectors.detector import Sighting
 from virtface_models.faces import Defects, Flag, FlagCode, Floats, Pixels, Quality
 from virtface_models.pipeline.align import crop_placement
 from virtface_models.pipeline.confirm import SURE
-from virtface_models.pipeline.defects import Reading, read_defects
+from virtface_models.runtime.network import Network
+from virtface_models.runtime.onnx_runtime import OnnxRuntimeNetwork
 
+WEIGHTS = Path(__file__).with_name("defects.onnx")
+"""Written by tools/fit_defects.py."""
 _INNER_FACE = np.s_[36:104, 28:84]
 # In pixels of the crop: where the nose's tip lies, from the middle of eyes and mouth, and how far it stands out.
 _NOSE_AT_REST, _NOSE_DEPTH = 2.5j, 20
@@ -19,6 +25,28 @@ _EYES_IN_PROFILE, _NOSE_REACH = 0.3, 0.6
 # The log-odds of "no face" past which a face is doubtful, where the detector was unsure and where it was sure.
 _DOUBT_IF_UNSURE, _DOUBT_IF_SURE = -3.0, 1.0
 _FULL_CONTRAST = 20
+
+
+class Reading(NamedTuple):
+    """The levels of `Defects`, then two log-odds: that this is no human face, and that it is a face out of place."""
+
+    blur: float
+    noise: float
+    eyes: float
+    mouth: float
+    cut: float
+    no_face: float
+    misplaced: float
+
+
+def read_defects(grey: Pixels) -> Reading:
+    """By a small net, which sees grey values scaled to one contrast, so neither colour nor brightness."""
+    return Reading(*_network()(grey[None])[0].tolist())
+
+
+@cache
+def _network() -> Network:
+    return OnnxRuntimeNetwork(WEIGHTS.read_bytes(), one_shape=True)
 
 
 def assess(crop: Image.Image, face: Sighting, *, aligned: bool = False) -> tuple[Quality, Defects]:
@@ -35,54 +63,39 @@ def assess(crop: Image.Image, face: Sighting, *, aligned: bool = False) -> tuple
     defects = _defects(reading, doubt, contrast)
     # The net's levels mean nothing for a picture that is no face.
     seen = Defects() if defects.doubtful else defects
-    checks: tuple[tuple[FlagCode, bool, bool, str], ...] = (
-        (
-            "not_aligned",
-            aligned and defects.doubtful,
-            True,
-            "The picture is not an aligned crop of a face. Send it as an ordinary photo, so that the face is found.",
-        ),
-        (
-            "doubtful_face",
-            not aligned and defects.doubtful,
-            True,
-            "This may not be a human face. Send a clear photo of a person, from the front.",
-        ),
-        (
-            "small",
-            size < 40,
-            size < 20,
-            f"The face is only {size:.0f} pixels wide. Move closer, or send a larger photo.",
-        ),
-        (
-            "blurred",
-            sharpness < 0.15 or seen.blur > 0.35,
-            sharpness < 0.1 or seen.blur > 0.75,
-            "The face is blurred. Hold the camera still and focus on the face.",
-        ),
-        (
-            "blurred",
-            seen.noise > 0.3,
-            False,
-            "Noise or heavy compression hides the face's detail. Add light, or send the original photo.",
-        ),
-        ("dark", exposure < 0.12, exposure < 0.05, "The face is too dark. Add light from the front."),
-        ("bright", exposure > 0.88, exposure > 0.94, "The face is washed out. Use less light, or no flash."),
-        ("turned", abs(yaw) > 45, abs(yaw) > 70, "The head is turned to the side. Look at the camera."),
-        ("tipped", abs(pitch) > 35, False, "The head is tipped up or down. Hold the camera at eye level."),
-        ("covered", seen.eyes > 0.5, False, "The eyes are covered. Take off sunglasses."),
-        ("covered", seen.mouth > 0.5, False, "The mouth is covered. Take off a mask or a scarf."),
-        (
-            "cut_off",
-            seen.cut > 0.35,
-            False,
-            "The brow or the chin is cut off. Step back, so that the whole face shows.",
-        ),
-    )
-    failed = [(code, unusable, warning) for code, poor, unusable, warning in checks if poor]
+    failed: list[tuple[FlagCode, str, bool]] = []
     details: dict[FlagCode, list[str]] = {}
-    for code, _, warning in failed:
+
+    def warn(code: FlagCode, warning: str, unusable: bool = False) -> None:
+        failed.append((code, warning, unusable))
         details.setdefault(code, []).append(warning)
+
+    if defects.doubtful and aligned:
+        cure = "Send it as an ordinary photo, so that the face is found."
+        warn("not_aligned", f"The picture is not an aligned crop of a face. {cure}", True)
+    elif defects.doubtful:
+        warn("doubtful_face", "This may not be a human face. Send a clear photo of a person, from the front.", True)
+    if size < 40:
+        warn("small", f"The face is only {size:.0f} pixels wide. Move closer, or send a larger photo.", size < 20)
+    if sharpness < 0.15 or seen.blur > 0.35:
+        unusable = sharpness < 0.1 or seen.blur > 0.75
+        warn("blurred", "The face is blurred. Hold the camera still and focus on the face.", unusable)
+    if seen.noise > 0.3:
+        warn("blurred", "Noise or heavy compression hides the face's detail. Add light, or send the original photo.")
+    if exposure < 0.12:
+        warn("dark", "The face is too dark. Add light from the front.", exposure < 0.05)
+    if exposure > 0.88:
+        warn("bright", "The face is washed out. Use less light, or no flash.", exposure > 0.94)
+    if abs(yaw) > 45:
+        warn("turned", "The head is turned to the side. Look at the camera.", abs(yaw) > 70)
+    if abs(pitch) > 35:
+        warn("tipped", "The head is tipped up or down. Hold the camera at eye level.")
+    if seen.eyes > 0.5:
+        warn("covered", "The eyes are covered. Take off sunglasses.")
+    if seen.mouth > 0.5:
+        warn("covered", "The mouth is covered. Take off a mask or a scarf.")
+    if seen.cut > 0.35:
+        warn("cut_off", "The brow or the chin is cut off. Step back, so that the whole face shows.")
     quality = Quality(
         size=round(size, 1),
         sharpness=round(sharpness, 3),
@@ -90,8 +103,8 @@ def assess(crop: Image.Image, face: Sighting, *, aligned: bool = False) -> tuple
         yaw=round(yaw, 1),
         pitch=round(pitch, 1),
         roll=round(roll, 1),
-        usable=not any(unusable for _, unusable, _ in failed),
-        warnings=tuple(warning for _, _, warning in failed),
+        usable=not any(unusable for _, _, unusable in failed),
+        warnings=tuple(warning for _, warning, _ in failed),
         flags=tuple(Flag(code, " ".join(warnings)) for code, warnings in details.items()),
     )
     return quality, defects

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from virtface_models.detectors.sighting import Sighting
+from virtface_models.detectors.detector import Sighting
 from virtface_models.errors import MultipleFaces, NoFace
 from virtface_models.options import FaceChoice
 

@@ -4,9 +4,7 @@ import cmath
 import math
 from collections.abc import Sequence
 
-from virtface_models.detectors.detector import Detector
-from virtface_models.detectors.sheet import detect_in_each
-from virtface_models.detectors.sighting import Sighting
+from virtface_models.detectors.detector import Detector, Sighting, detect_in_each
 from virtface_models.imaging.geometry import Placement
 from virtface_models.imaging.photo import Photo
 from virtface_models.imaging.views import turns

@@ -9,9 +9,16 @@ from collections.abc import Iterable, Sequence
 
 from PIL import Image, ImageFilter
 
-from virtface_models.detectors.detector import FAINTEST, GLIMPSED, MOST_HINTS, Detector, Hint, Survey
-from virtface_models.detectors.sheet import detect_in_each
-from virtface_models.detectors.sighting import Sighting
+from virtface_models.detectors.detector import (
+    FAINTEST,
+    GLIMPSED,
+    MOST_HINTS,
+    Detector,
+    Hint,
+    Sighting,
+    Survey,
+    detect_in_each,
+)
 from virtface_models.errors import NoFace, TooLarge
 from virtface_models.imaging import views
 from virtface_models.imaging.geometry import Placement

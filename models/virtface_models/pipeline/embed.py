@@ -24,15 +24,12 @@ class Embedder:
     def __call__(self, crops: Sequence[Image.Image]) -> Floats:
         vectors = np.empty((len(crops), self._pack.dimension), np.float32)
         for start in range(0, len(crops), _BATCH):
-            vectors[start : start + _BATCH] = self.network(self.prepare(crops[start : start + _BATCH]))
+            vectors[start : start + _BATCH] = self.network(network_input(crops[start : start + _BATCH], self._input))
         lengths = np.sqrt((vectors * vectors).sum(axis=1, keepdims=True))
         if not (np.isfinite(lengths) & (lengths > 0)).all():
             raise InvalidPack(f"The model {self._pack.name} gave an embedding that is zero or not finite. Use another.")
         vectors /= lengths
         return vectors
-
-    def prepare(self, crops: Sequence[Image.Image]) -> Floats:
-        return network_input(crops, self._input)
 
 
 def network_input(crops: Sequence[Image.Image], wanted: Preprocessing) -> Floats:

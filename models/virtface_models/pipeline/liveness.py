@@ -11,7 +11,7 @@ import time
 import numpy as np
 from PIL import Image
 
-from virtface_models.detectors.sighting import Sighting
+from virtface_models.detectors.detector import Sighting
 from virtface_models.errors import InvalidPack, InvalidRequest, Unavailable
 from virtface_models.faces import Box, Liveness, Pixels, Quality
 from virtface_models.imaging.photo import Bounds, Photo
@@ -21,21 +21,12 @@ from virtface_models.runtime import Network, embedder_network
 
 DEFAULT_THRESHOLD = 0.5
 _REVISION = "bfcc7d48ea8412d55de406cecf96b65b3ca720b2"
-LIVENESS_FILES = (
-    HubFile(
-        "yakhyo/uniface-weights",
-        "minifasnet_v2.onnx",
-        "b32929adc2d9c34b9486f8c4c7bc97c1b69bc0ea9befefc380e4faae4e463907",
-        1_743_581,
-        _REVISION,
-    ),
-    HubFile(
-        "yakhyo/uniface-weights",
-        "minifasnet_v1se.onnx",
-        "ebab7f90c7833fbccd46d3a555410e78d969db5438e169b6524be444862b3676",
-        1_742_335,
-        _REVISION,
-    ),
+LIVENESS_FILES = tuple(
+    HubFile("yakhyo/uniface-weights", name, sha256, size, _REVISION)
+    for name, sha256, size in (
+        ("minifasnet_v2.onnx", "b32929adc2d9c34b9486f8c4c7bc97c1b69bc0ea9befefc380e4faae4e463907", 1_743_581),
+        ("minifasnet_v1se.onnx", "ebab7f90c7833fbccd46d3a555410e78d969db5438e169b6524be444862b3676", 1_742_335),
+    )
 )
 
 _GROWTHS = (2.7, 4.0)

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from virtface_models.faces import Defects, Flag
 from virtface_models.packs.catalog import named_manifest, pack_names
+from virtface_models.packs.curves import CAUTIOUS, PairCurves, stretch
 from virtface_models.packs.pack import Pack
-from virtface_models.packs.pair_curves import CAUTIOUS, PairCurves
 from virtface_models.pipeline.decide import Decision, decide
 
 BOTH_POOR = Flag(
@@ -106,4 +106,4 @@ def _shipped() -> dict[str, PairCurves | None]:
 
 
 def _shifted(score: float, shift: float) -> float:
-    return math.tanh(math.atanh(min(max(score, -_NEARLY_ONE), _NEARLY_ONE)) + shift) if shift else score
+    return math.tanh(stretch(score) + shift) if shift else score

@@ -1,14 +1,12 @@
 """Reports as one HTML file that loads nothing and runs no script. A plain `str` is always shown as text."""
 
-import base64
-import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from markupsafe import Markup
-from PIL import Image
 
 from virtface_models.faces import Pixels
+from virtface_models.imaging.crops import crop_url
 
 _PAGE = Markup("""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
@@ -68,12 +66,6 @@ def side_by_side(figures: Iterable[Markup]) -> Markup:
 
 
 def pictures(crops: Iterable[Pixels | None], caption: str) -> Markup:
-    urls = [_data_url(crop) for crop in crops if crop is not None]
+    urls = [crop_url(crop) for crop in crops if crop is not None]
     images = Markup().join(map(Markup('<img alt="A face" src="{}">').format, urls))
     return Markup("<figure>{}<figcaption>{}</figcaption></figure>").format(images, caption)
-
-
-def _data_url(crop: Pixels) -> str:
-    file = io.BytesIO()
-    Image.fromarray(crop).save(file, "JPEG", quality=85)
-    return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.models.tiny_packs import clustered, tiny_pack
 from virtface_models.errors import InvalidRequest
-from virtface_models.evaluation.error_curves import measure_calibration
+from virtface_models.evaluation.calibrate import measure_calibration
 from virtface_models.pipeline.decide import decide, decide_search
 
 RATES = st.floats(-14, -0.001).map(lambda power: 10**power)

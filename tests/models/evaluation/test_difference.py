@@ -5,7 +5,7 @@ import pytest
 
 from tests.models.tiny_packs import clustered
 from virtface_models.evaluation.difference import accepted_difference
-from virtface_models.evaluation.metrics import accepted_at
+from virtface_models.evaluation.scores import accepted_at
 
 
 def noisier(vectors, noise, seed):

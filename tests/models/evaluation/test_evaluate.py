@@ -79,7 +79,7 @@ def test_a_folder_alone_with_groups_and_a_report(images, tmp_path):
     assert HOSTILE in text
     sources = [attributes["src"] for _, attributes in tags if "src" in attributes]
     assert len(sources) == 16
-    assert all(source.startswith("data:image/jpeg") for source in sources)
+    assert all(source.startswith("data:image/png") for source in sources)
     assert not {"script", "link", "a"} & {tag for tag, _ in tags}
     assert [a["aria-label"].split()[0] for _, a in tags if "aria-label" in a] == ["ROC:", "DET:", "Scores"]
 

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from tests.models.tiny_packs import clustered
-from virtface_models.evaluation.metrics import accepted_at, pair_accuracy
 from virtface_models.evaluation.rates import error_rates
-from virtface_models.evaluation.scores import hardest_pairs
+from virtface_models.evaluation.scores import accepted_at, hardest_pairs, pair_accuracy
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.models.tiny_packs import DIMENSION, INPUT, MATRIX, VECTORS, clustered, linear, run, tiny_pack
 from virtface_models.errors import InvalidPack, InvalidRequest, NotFound
-from virtface_models.evaluation.error_curves import measure_calibration
+from virtface_models.evaluation.calibrate import measure_calibration
 from virtface_models.packs import graphs
 from virtface_models.packs.catalog import SFACE, load_pack, named_manifest
 from virtface_models.packs.pack import Pack

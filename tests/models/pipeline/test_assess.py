@@ -7,7 +7,7 @@ from PIL import Image
 from benchmarks import variants
 from benchmarks.error_rates import damage
 from tests.conftest import SHARED, require
-from virtface_models.detectors.sighting import Sighting
+from virtface_models.detectors.detector import Sighting
 from virtface_models.pipeline.assess import assess, measure_defects
 from virtface_models.pipeline.compare import compare
 from virtface_models.pipeline.decide import decide

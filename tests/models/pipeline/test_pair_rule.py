@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from tests.models.tiny_packs import clustered, tiny_pack
 from virtface_models.errors import InvalidPack
-from virtface_models.evaluation.error_curves import measure_calibration
+from virtface_models.evaluation.calibrate import measure_calibration
 from virtface_models.faces import Defects
 from virtface_models.packs.catalog import named_manifest, pack_names
+from virtface_models.packs.curves import CAUTIOUS, PairCurves, ShiftCurve
 from virtface_models.packs.pack import Pack
-from virtface_models.packs.pair_curves import CAUTIOUS, PairCurves, ShiftCurve
 from virtface_models.pipeline.decide import decide, decide_search
 from virtface_models.pipeline.pair_rule import PairRule, judge, pair_curves_of
 

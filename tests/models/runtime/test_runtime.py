@@ -15,7 +15,7 @@ from virtface_models.detectors.yunet import YuNet
 from virtface_models.errors import InvalidRequest, Unavailable
 from virtface_models.labelled.bulk import each_result
 from virtface_models.packs.catalog import load_pack
-from virtface_models.pipeline.embed import Embedder
+from virtface_models.pipeline.embed import Embedder, network_input
 from virtface_models.runtime import DEVICES
 from virtface_models.runtime.onnx_runtime import OnnxRuntimeNetwork
 
@@ -30,7 +30,7 @@ def test_the_chosen_precision_stays_close_to_float32(engine, orl):
     crops = [Image.fromarray(engine.face(orl(person)).crop) for person in range(1, 21)]
     embedder = Embedder(engine.pack, device="cpu", threads=1, exact=True)
     exact = embedder(crops)
-    other_runtime = OnnxRuntimeNetwork(engine.pack.graph())(embedder.prepare(crops))
+    other_runtime = OnnxRuntimeNetwork(engine.pack.graph())(network_input(crops, engine.pack.manifest.input))
     assert (engine.embed_crops(np.array(crops)) * exact).sum(axis=1).min() >= 0.998
     assert ((other_runtime * exact).sum(axis=1) / np.linalg.norm(other_runtime, axis=1)).min() >= 0.9999
 

@@ -16,9 +16,9 @@ from tests.service.races import once_before
 from tests.service.stored import AS_IT_IS, check_consistent, embedding, everything, picture, tiny_pack
 from virtface_models.engine import FaceEngine
 from virtface_models.errors import InvalidRequest, ModelMismatch, NotFound
+from virtface_models.evaluation.calibrate import measure_calibration
 from virtface_models.evaluation.comparison import is_worse
 from virtface_models.evaluation.difference import Difference
-from virtface_models.evaluation.error_curves import measure_calibration
 from virtface_models.packs.curves import Curve
 from virtface_models.packs.manifest import FineTuning
 from virtface_service.galleries.model_change import reembed as moving

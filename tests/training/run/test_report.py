@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from virtface_models.evaluation.metrics import accepted_at
+from virtface_models.evaluation.scores import accepted_at
 from virtface_training.recipes.settings import HeadSpec
 from virtface_training.run.report import describe_pull, write_report
 

@@ -24,7 +24,7 @@ from typer.testing import CliRunner
 from tests.service.live import VIRTFACE, live_server, wait_until
 from virtface_models import FaceEngine
 from virtface_models.errors import InvalidRequest, Unavailable
-from virtface_models.evaluation.metrics import accepted_at
+from virtface_models.evaluation.scores import accepted_at
 from virtface_models.packs.catalog import load_pack
 from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.pair_rule import pair_curves_of

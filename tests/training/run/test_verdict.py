@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from virtface_models.evaluation.error_curves import measure_calibration
+from virtface_models.evaluation.calibrate import measure_calibration
 from virtface_training.run.verdict import may_inherit, verdict
 
 

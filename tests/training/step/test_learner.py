@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from virtface_models.errors import InvalidRequest
-from virtface_models.evaluation.metrics import accepted_at
+from virtface_models.evaluation.scores import accepted_at
 from virtface_training.backbones import build_backbone
 from virtface_training.data import augment
 from virtface_training.recipes.reader import load_recipe

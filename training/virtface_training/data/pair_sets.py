@@ -11,6 +11,8 @@ from virtface_models.errors import InvalidRequest, VirtfaceError
 from virtface_models.faces import CROP_SIZE, Pixels
 from virtface_training.data.crops import decode_crop, scaled
 
+_NUMPY_NAMES = ("_reconstruct", "_frombuffer", "scalar", "ndarray", "dtype")
+
 
 def read_pair_set(path: Path, size: int = CROP_SIZE) -> tuple[Pixels, NDArray[np.bool_]]:
     """Crops 2i and 2i + 1 make pair i. No code that the file names is run."""
@@ -34,8 +36,8 @@ def read_pair_set(path: Path, size: int = CROP_SIZE) -> tuple[Pixels, NDArray[np
     return crops, same
 
 
-class _Inert:
-    """Stands in for a NumPy constructor, and only keeps what it was given."""
+class _Array:
+    """Stands in for a NumPy constructor, and only keeps what it was given. Of a flag, any byte that is set counts."""
 
     arguments: tuple[Any, ...] = ()
     state: Any = None
@@ -45,10 +47,6 @@ class _Inert:
 
     def __setstate__(self, state: Any) -> None:
         self.state = state
-
-
-class _Array(_Inert):
-    """An array or a scalar. Of a flag's bytes it only matters whether any is set."""
 
     def content(self) -> Any:
         if self.state is not None:
@@ -70,11 +68,8 @@ def _items(sequence: Any) -> list[Any]:
 
 class _InertUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        if module.partition(".")[0] == "numpy":
-            if name in ("_reconstruct", "_frombuffer", "scalar"):
-                return _Array
-            if name in ("ndarray", "dtype"):
-                return _Inert
+        if module.partition(".")[0] == "numpy" and name in _NUMPY_NAMES:
+            return _Array
         if (module, name) == ("_codecs", "encode"):  # how Python 3 writes bytes for Python 2
             return lambda text, _: text.encode("latin-1")
         raise pickle.UnpicklingError(f"it asks to run {module}.{name}")

@@ -3,18 +3,14 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from filelock import FileLock
 
 from virtface_models.errors import InvalidRequest, NotFound
 from virtface_models.terminal import Progress
-from virtface_training.data.alignment import crop_check
-from virtface_training.data.cache import CropSource, cached_faces
-from virtface_training.data.crops import FolderCrops
-from virtface_training.data.face_set import FaceSet
+from virtface_training.data.cache import CropSource, FaceSet, cached_faces
+from virtface_training.data.crops import FolderCrops, crop_check
 from virtface_training.data.recordio import RecordCrops
 from virtface_training.disk import writing_to
 from virtface_training.prepare.listing import list_people, state_of
@@ -37,11 +33,21 @@ def open_faces(
     records = source if source.suffix == ".rec" else source / "train.rec"
     if records.is_file():
         state = state_of([records, records.with_suffix(".idx")])
-        crops: Callable[[], CropSource] = partial(RecordCrops, records)
     else:
         photos, loose = list_people(source)
         state = state_of((path for _, path in photos), aligned, loose)
-        crops = partial(_folder_crops, source, photos, loose, aligned, home / "aligned", progress)
+
+    def crops() -> CropSource:
+        if records.is_file():
+            return RecordCrops(records)
+        check = crop_check([path for _, path in photos]) if aligned is None else None
+        workspace = home / "aligned"
+        if aligned or check:
+            shutil.rmtree(workspace, ignore_errors=True)
+            return FolderCrops(source, photos, loose, check)
+        skipped = prepare(source, workspace, progress=progress).skipped
+        return FolderCrops(workspace, list_people(workspace)[0], skipped)
+
     with writing_to(cache_dir):
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(home / "lock"):
@@ -50,19 +56,3 @@ def open_faces(
         # Every RecordIO set numbers its people from zero.
         faces.namespace = f"{faces.fingerprint}/"
     return faces
-
-
-def _folder_crops(
-    source: Path,
-    photos: list[tuple[str, Path]],
-    loose: list[tuple[str, str]],
-    aligned: bool | None,
-    workspace: Path,
-    progress: Progress | None,
-) -> CropSource:
-    check = crop_check([path for _, path in photos]) if aligned is None else None
-    if aligned or check:
-        shutil.rmtree(workspace, ignore_errors=True)
-        return FolderCrops(source, photos, loose, check)
-    skipped = prepare(source, workspace, progress=progress).skipped
-    return FolderCrops(workspace, list_people(workspace)[0], skipped)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from virtface_models.errors import InvalidRequest
 from virtface_models.faces import Pixels
-from virtface_training.data.face_set import FaceSet
+from virtface_training.data.cache import FaceSet
 from virtface_training.recipes.settings import DataSpec
 
 _ENOUGH_TO_CALIBRATE = 3

@@ -1,33 +1,61 @@
 """Detects and aligns `source/<person>/<photo>` into training crops, once."""
 
 import hashlib
-import io
 import os
 import sqlite3
 import time
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock
-from PIL import Image
 
 from virtface_models.engine import FaceEngine
 from virtface_models.errors import InvalidPack, InvalidRequest, Unavailable, VirtfaceError
 from virtface_models.faces import Floats
+from virtface_models.imaging.crops import encode_crop
 from virtface_models.labelled.bulk import each_result
 from virtface_models.labelled.folders import photo_files
 from virtface_models.labelled.spreadsheets import csv_bytes
+from virtface_models.labelled.suspects import find_suspects
+from virtface_models.packs.pack import Pack
+from virtface_models.pipeline.pair_rule import PairRule
 from virtface_models.terminal import Progress
 from virtface_training.disk import writing_to
 from virtface_training.prepare.ledger import LEDGER, Ledger
 from virtface_training.prepare.listing import list_people, stamp
-from virtface_training.prepare.mislabelled import Suspect, likely_mislabelled
 
 _SAVE_SECONDS = 2
 _SHOWN = 5
 _LONGEST_NAME = 240
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """`similarity` is to the nearest of the person's own photos, or None if the whole person `looks_like` another."""
+
+    photo: str
+    person: str
+    similarity: float | None
+    looks_like: str | None
+
+
+def likely_mislabelled(people: Iterable[tuple[str, list[str], Floats]], pack: Pack) -> list[Suspect] | None:
+    """What a gallery's review would find under the wrong person, surest first. None without a calibration."""
+    if pack.calibration is None or not (listed := list(people)):
+        return None
+    names = [(photo, person) for person, photos, _ in listed for photo in photos]
+    sizes = np.array([len(photos) for _, photos, _ in listed])
+    vectors, labels = np.concatenate([each for *_, each in listed]), np.arange(len(sizes)).repeat(sizes)
+    found = find_suspects(vectors, labels, PairRule(pack, [None] * len(names)), pack.calibration)
+    fewer_first = (sorted(pair[:2], key=lambda row: sizes[labels[row]]) for pair in found.duplicates)
+    return [
+        Suspect(*names[own.a], round(own.similarity, 3), names[other.b][1] if other else None)
+        for own, other in found.strays
+    ] + [Suspect(*names[a], None, names[b][1]) for a, b in fewer_first]
 
 
 @dataclass(frozen=True)
@@ -114,9 +142,7 @@ def _update(
 
     def make_crop(name: str) -> Floats:
         face = engine.face(source / name, strict=True)
-        encoded = io.BytesIO()
-        Image.fromarray(face.crop).save(encoded, "PNG", compress_level=1)
-        _write_whole(_crop_path(target, name), encoded.getvalue())
+        _write_whole(_crop_path(target, name), encode_crop(face.crop))
         return face.embedding
 
     new, saved = 0, time.monotonic()

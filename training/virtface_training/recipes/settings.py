@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegative
 from pydantic import model_validator as validator
 
 Share = Annotated[float, Field(ge=0, le=1)]
+IResNetName = Literal["iresnet18", "iresnet34", "iresnet50", "iresnet100"]
+ResNetName = Literal["resnet18", "resnet34", "resnet50", "resnet101"]
 
 
 class Spec(BaseModel):
@@ -22,19 +24,7 @@ class DataSpec(Spec):
 
 
 class BackboneSpec(Spec):
-    name: Literal[
-        "small",
-        "mobilefacenet",
-        "iresnet18",
-        "iresnet34",
-        "iresnet50",
-        "iresnet100",
-        "resnet18",
-        "resnet34",
-        "resnet50",
-        "resnet101",
-        "onnx",
-    ] = "small"
+    name: Literal["small", "mobilefacenet", IResNetName, ResNetName, "onnx"] = "small"
     size: Annotated[int, Field(ge=8, le=1024)] = 112
     dimension: Annotated[int, Field(ge=2, le=8192)] = 128
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0

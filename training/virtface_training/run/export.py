@@ -14,12 +14,10 @@ from torch.nn import functional
 
 from virtface_models.cpus import available_cpus
 from virtface_models.errors import InvalidPack
-from virtface_models.evaluation.error_curves import measure_calibration
-from virtface_models.evaluation.metrics import accepted_at
+from virtface_models.evaluation.calibrate import measure_calibration
 from virtface_models.evaluation.poor_pairs import measure_pair_curves
-from virtface_models.evaluation.scores import Labels
+from virtface_models.evaluation.scores import accepted_at
 from virtface_models.faces import Floats, Pixels
-from virtface_models.packs.curves import Calibration
 from virtface_models.packs.manifest import Manifest
 from virtface_models.packs.pack import Pack, Preprocessing, require_empty, write_pack
 from virtface_models.pipeline.embed import Embedder
@@ -27,7 +25,7 @@ from virtface_training.backbones import build_backbone
 from virtface_training.backbones.mirrored import Mirrored
 from virtface_training.data.augment import as_images
 from virtface_training.data.crops import scaled
-from virtface_training.run.checkpoint import Checkpoint, read_checkpoint
+from virtface_training.run.checkpoint import read_checkpoint
 from virtface_training.run.folder import HELD_OUT
 from virtface_training.run.validation import held_out_embeddings
 from virtface_training.run.verdict import may_inherit, verdict
@@ -82,38 +80,31 @@ def export_pack(source: Path, folder: Path, measured: dict[str, Tensor] | None =
             **spec.model_dump(exclude={"mirror", "licence"}),
         )
         held_out = _held_out(source, checkpoint.data)
-        _require_agreement(draft, network, held_out[0] if held_out else None)
+        if not (least := agreement(draft, network, held_out[0] if held_out else None)) >= LEAST_COSINE:
+            raise InvalidPack(
+                f"The exported model differs from PyTorch's (cosine {least:.5f}, under {LEAST_COSINE}), so no pack was "
+                "written. The checkpoint is whole. If the recipe sets pack.half, resume with --set pack.half=false."
+            )
         if held_out is None:
             return draft.copy_to(folder)
         crops, labels = held_out
         embedder = Embedder(draft, device="cpu", threads=available_cpus())
         embeddings = _embed_crops(embedder, crops)
         accuracy = {"held_out_accepted_at_fmr_1e-3": round(accepted_at(embeddings, labels, [1e-3])[1e-3], 4)}
-        tuned, start = None, None
+        pair_curves = measure_pair_curves(crops, labels, partial(_embed_crops, embedder))
+        tuned, calibration = None, None
         if checkpoint.before is not None:
             measured = measured or held_out_embeddings(network, crops, checkpoint.recipe.camera)
-            tuned = verdict(checkpoint.before, measured, labels)
-            start = _manifest_to_inherit(checkpoint, checkpoint.before["clean"].numpy(), embeddings, labels)
-        calibration = _inherited(start) if start else measure_calibration(embeddings, labels, source=_OWN)
-        pair_curves = measure_pair_curves(crops, labels, partial(_embed_crops, embedder))
-        if start and pair_curves is None:
-            pair_curves = start.pair_curves
+            tuned, before = verdict(checkpoint.before, measured, labels), checkpoint.before["clean"].numpy()
+            start = Manifest.model_validate_json(checkpoint.starting_manifest) if checkpoint.starting_manifest else None
+            if start and start.calibration and may_inherit(start.calibration, before, embeddings, labels):
+                origin = f"{INHERITED} {start.name}, which was measured on {start.calibration.source}"
+                calibration = start.calibration.model_copy(update={"source": origin})
+                pair_curves = pair_curves or start.pair_curves
+        calibration = calibration or measure_calibration(embeddings, labels, source=_OWN)
         return draft.remeasured(
             folder, calibration=calibration, pair_curves=pair_curves, accuracy=accuracy, fine_tuning=tuned
         )
-
-
-def _manifest_to_inherit(checkpoint: Checkpoint, before: Floats, after: Floats, labels: Labels) -> Manifest | None:
-    if checkpoint.starting_manifest is None:
-        return None
-    start = Manifest.model_validate_json(checkpoint.starting_manifest)
-    return start if start.calibration and may_inherit(start.calibration, before, after, labels) else None
-
-
-def _inherited(start: Manifest) -> Calibration:
-    assert start.calibration is not None
-    source = f"{INHERITED} {start.name}, which was measured on {start.calibration.source}"
-    return start.calibration.model_copy(update={"source": source})
 
 
 def served_embeddings(pack: Pack, crops: Pixels, *, exact: bool = False) -> Floats:
@@ -142,11 +133,3 @@ def agreement(pack: Pack, network: nn.Module, crops: Pixels | None = None) -> fl
     crops = crops[:: len(crops) // 32 + 1]
     expected = functional.normalize(network.eval()(as_images(torch.from_numpy(crops)))).numpy()
     return float((expected * served_embeddings(pack, crops, exact=True)).sum(1).min())
-
-
-def _require_agreement(pack: Pack, network: nn.Module, crops: Pixels | None) -> None:
-    if not (least := agreement(pack, network, crops)) >= LEAST_COSINE:
-        raise InvalidPack(
-            f"The exported model differs from PyTorch's (cosine {least:.5f}, under {LEAST_COSINE}), so no pack was "
-            "written. The checkpoint is whole. If the recipe sets pack.half, resume with --set pack.half=false."
-        )

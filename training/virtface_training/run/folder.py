@@ -24,7 +24,7 @@ class RunFolder:
         self.pack = path / "pack"
         self.report = path / "report.html"
         self._exported = path / "exported.json"
-        self._lock = FileLock(path / _LOCK)
+        self.lock = FileLock(path / _LOCK)
 
     def claim(self, *, resume: bool) -> bool:
         """Lock the folder, and say whether it has a checkpoint to go on from."""
@@ -38,15 +38,12 @@ class RunFolder:
                 raise InvalidRequest(f"{self.path} already holds other files. Give --out a new or empty folder.")
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
-            self._lock.acquire(timeout=0)
+            self.lock.acquire(timeout=0)
         except Timeout:
             raise InvalidRequest(f"Another run is working in {self.path}. Stop it, or choose another --out.") from None
         if self.checkpoint.exists() and not resume:
             raise InvalidRequest(f"{self.path} holds an earlier run. Add --resume to go on, or choose another --out.")
         return self.checkpoint.exists()
-
-    def release(self) -> None:
-        self._lock.release()
 
     def note_export(self, step: int, spec: PackSpec) -> None:
         """Called once the pack and the report are both whole."""

@@ -11,7 +11,6 @@ from virtface_training.data.split import Split
 from virtface_training.run.checkpoint import read_checkpoint
 from virtface_training.run.export import INHERITED, export_pack
 from virtface_training.run.folder import RunFolder
-from virtface_training.run.log import read_log
 from virtface_training.run.report import write_report
 from virtface_training.run.validation import PAIRS, Validation, class_angles
 from virtface_training.step.learner import Learner
@@ -56,17 +55,8 @@ def conclude(folder: RunFolder, learner: Learner, split: Split, validation: Vali
         summary.append(f"The pack of an earlier stop is now {earlier}.")
     if manifest.calibration is not None:
         summary.append(describe_thresholds(manifest.calibration))
-    write_report(
-        folder.report,
-        title=checkpoint.recipe.pack.name,
-        history=read_log(folder.path),
-        embeddings=embeddings["clean"].numpy(),
-        labels=validation.labels,
-        angles=class_angles(learner, split, checkpoint.learner["classes"]),
-        before=None if checkpoint.before is None else checkpoint.before["clean"].numpy(),
-        summary=summary,
-        head=checkpoint.recipe.head,
-    )
+    angles = class_angles(learner, split, checkpoint.learner["classes"])
+    write_report(folder, checkpoint, embeddings["clean"].numpy(), validation.labels, angles, summary)
     folder.note_export(checkpoint.step, checkpoint.recipe.pack)
     helped = tuned.helped if tuned else None
     return Outcome(checkpoint.step, steps, summary, folder.pack, folder.report, before, after, helped)

@@ -1,7 +1,6 @@
 """The one HTML report of a run. It shows no face and no name, so it can be passed around."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,9 @@ from virtface_models.reports.charts import Axis, histogram, line_chart
 from virtface_models.reports.evaluation import roc_chart, score_histogram
 from virtface_models.reports.page import heading, paragraph, side_by_side, table, write_page
 from virtface_training.recipes.settings import HeadSpec
+from virtface_training.run.checkpoint import Checkpoint
+from virtface_training.run.folder import RunFolder
+from virtface_training.run.log import read_log
 
 _RATES = {"1e-2": 1e-2, "1e-3": 1e-3, "1e-4": 1e-4, "1e-5": 1e-5}
 _FEWEST_FALSE_MATCHES = 10
@@ -20,19 +22,11 @@ _MEASURES = {"accepted": "Clean photos", "accepted_camera": "Poor camera against
 
 
 def write_report(
-    path: Path,
-    *,
-    title: str,
-    history: Sequence[dict[str, Any]],
-    embeddings: Floats,
-    labels: Labels,
-    angles: Floats,
-    before: Floats | None,
-    summary: Sequence[str],
-    head: HeadSpec,
+    folder: RunFolder, checkpoint: Checkpoint, after: Floats, labels: Labels, angles: Floats, summary: Sequence[str]
 ) -> None:
-    """`embeddings` are of the held-out faces, and `before` the starting model's. `angles` are in degrees."""
-    models = {"This model": embeddings} if before is None else {"After": embeddings, "Before": before}
+    """`after` are the embeddings of the held-out faces. `angles` are in degrees."""
+    before, recipe = checkpoint.before, checkpoint.recipe
+    models = {"This model": after} if before is None else {"After": after, "Before": before["clean"].numpy()}
     counts = {name: ScoreCounts.of_all_pairs(vectors, labels) for name, vectors in models.items()}
     pairs = next(iter(counts.values()))
     median = float(np.median(angles))
@@ -53,10 +47,10 @@ def write_report(
         _miss_table(counts),
         side_by_side([roc_chart(counts), *(score_histogram(f"Scores: {n.lower()}", c) for n, c in counts.items())]),
         heading("Training"),
-        paragraph(f"{describe_pull(head)} Faces near 90° were not learnt, and are often mislabelled."),
-        side_by_side([*_curves(history), angle_chart]),
+        paragraph(f"{describe_pull(recipe.head)} Faces near 90° were not learnt, and are often mislabelled."),
+        side_by_side([*_curves(read_log(folder.path)), angle_chart]),
     ]
-    write_page(path, f"Training report: {title}", parts)
+    write_page(folder.report, f"Training report: {recipe.pack.name}", parts)
 
 
 def describe_pull(head: HeadSpec) -> str:

@@ -1,7 +1,7 @@
 """What a run starts from: random weights, its own checkpoint, another run, a pack or an `arcface_torch` state dict."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,17 +40,8 @@ def starting_model(recipe: Recipe, init: str | None, saved: Checkpoint | None) -
     """The recipe comes back with what the starting model decides."""
     torch.manual_seed(recipe.seed)
     if saved is not None:
-        spec = saved.recipe.backbone
-        start = StartingModel(
-            build_backbone(spec, saved.graph),
-            spec,
-            saved.graph,
-            saved.inherited_licence,
-            saved.recipe.pack.mirror,
-            saved.known_people,
-            manifest=saved.starting_manifest,
-        )
-        start.backbone.load_state_dict(saved.backbone)
+        start = _from_checkpoint(saved, saved.recipe.backbone, saved.backbone, saved.inherited_licence)
+        start = replace(start, manifest=saved.starting_manifest)
     elif init is not None:
         start = load_starting_model(init, recipe.backbone)
     elif recipe.finetune.anchor or recipe.head.start == "means" or recipe.backbone.unfold:
@@ -90,11 +81,13 @@ def load_starting_model(init: str, spec: BackboneSpec) -> StartingModel:
         return _from_state_dict(path, saved, spec)
     checkpoint = read_checkpoint(path)
     spec = checkpoint.recipe.backbone.model_copy(update={"dropout": spec.dropout, "unfold": False})
-    backbone = build_backbone(spec, checkpoint.graph)
-    backbone.load_state_dict(checkpoint.model)
-    return StartingModel(
-        backbone, spec, checkpoint.graph, checkpoint.licence, checkpoint.recipe.pack.mirror, checkpoint.known_people
-    )
+    return _from_checkpoint(checkpoint, spec, checkpoint.model, checkpoint.licence)
+
+
+def _from_checkpoint(saved: Checkpoint, spec: BackboneSpec, weights: dict[str, Tensor], licence: str) -> StartingModel:
+    backbone = build_backbone(spec, saved.graph)
+    backbone.load_state_dict(weights)
+    return StartingModel(backbone, spec, saved.graph, licence, saved.recipe.pack.mirror, saved.known_people)
 
 
 def _from_pack(pack: Pack, dropout: float) -> StartingModel:

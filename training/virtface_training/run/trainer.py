@@ -17,7 +17,7 @@ from virtface_models.errors import InvalidRequest
 from virtface_models.terminal import note, progress
 from virtface_training.backbones.unfold import remeasure_statistics
 from virtface_training.data.augment import as_images
-from virtface_training.data.face_set import FaceSet
+from virtface_training.data.cache import FaceSet
 from virtface_training.data.sources import open_faces
 from virtface_training.data.split import Split
 from virtface_training.recipes.settings import Recipe
@@ -44,24 +44,18 @@ def train(
         if recipe.run.threads or world.size == 1:
             torch.set_num_threads(recipe.run.threads or min(torch.get_num_threads(), available_cpus()))
         try:
-            saved = read_checkpoint(out) if world.on_leader(lambda: folder.claim(resume=resume)) else None
-            return Trainer(recipe, data, folder, world, init, saved).run()
+            return Trainer(recipe, data, folder, world, init, resume).run()
         finally:
-            folder.release()
+            folder.lock.release()
 
 
 class Trainer:
     """Every process of a run makes one. The leader alone measures, logs and writes."""
 
     def __init__(
-        self,
-        recipe: Recipe,
-        data: Sequence[Path],
-        folder: RunFolder,
-        world: World,
-        init: str | None,
-        saved: Checkpoint | None,
+        self, recipe: Recipe, data: Sequence[Path], folder: RunFolder, world: World, init: str | None, resume: bool
     ) -> None:
+        saved = read_checkpoint(folder.path) if world.on_leader(lambda: folder.claim(resume=resume)) else None
         self.folder, self.world, self.resumed, self.fine_tunes = folder, world, saved is not None, init is not None
         self.recipe, self.start = starting_model(recipe, init, saved)
         self.split = self._read_faces(data)

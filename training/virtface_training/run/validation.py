@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from virtface_models.evaluation.metrics import accepted_at, pair_accuracy
+from virtface_models.evaluation.scores import accepted_at, pair_accuracy
 from virtface_models.faces import Floats, Pixels
 from virtface_training.data import augment
 from virtface_training.data.pair_sets import read_pair_set

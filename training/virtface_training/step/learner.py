@@ -42,14 +42,9 @@ class Learner:
         self.anchor = copy.deepcopy(backbone).eval().requires_grad_(False) if recipe.finetune.anchor else None
         _freeze_past(backbone, recipe.finetune.depth)
         self.average = copy.deepcopy(backbone).requires_grad_(False) if recipe.optimizer.average else None
-        head = recipe.head
+        head, dimension = recipe.head, recipe.backbone.dimension
         self.classifier = Classifier(
-            build_head(head),
-            classes,
-            recipe.backbone.dimension,
-            world,
-            sharded=head.sharded,
-            sample_rate=head.sample_rate,
+            build_head(head), classes, dimension, world, sharded=head.sharded, sample_rate=head.sample_rate
         ).to(world.device)
 
         self._backbone_optimizers = backbone_optimizers(backbone, recipe.optimizer, self.precision)
@@ -122,7 +117,12 @@ class Learner:
         return torch.stack([mean_loss, squares.sqrt()])
 
     def _loss_of(self, batch: Batch, random: np.random.Generator) -> Tensor:
-        clean, images = self._views(batch.crops)
+        clean = images = augment.as_images(batch.crops)  # as the anchor sees them, and as the backbone does
+        if self.recipe.augment.enabled:
+            clean = augment.move(clean, self.recipe.augment)
+            images = augment.distort(clean, self.recipe.augment)
+        if self.recipe.camera is not None:
+            images = augment.partly_through_camera(images, self.recipe.camera)
         features = self.in_precision(self._features, images)
         loss = self._loss(features, batch.labels, random)
         if self.anchor is None:
@@ -164,16 +164,6 @@ class Learner:
             return network(images)
         with torch.autocast(self.world.device.type, self.precision):
             return network(images).float()
-
-    def _views(self, crops: Tensor) -> tuple[Tensor, Tensor]:
-        """The batch as the anchor sees it, and as the backbone does."""
-        clean = images = augment.as_images(crops)
-        if self.recipe.augment.enabled:
-            clean = augment.move(clean, self.recipe.augment)
-            images = augment.distort(clean, self.recipe.augment)
-        if self.recipe.camera is not None:
-            images = augment.partly_through_camera(images, self.recipe.camera)
-        return clean, images
 
     def whole(self, rows: Tensor) -> Tensor:
         """A row for every class, from each process's own. All processes must call it; the leader gets the answer."""
