@@ -1,10 +1,14 @@
+import json
 import re
 
 import numpy as np
 import pytest
+import torch
 
 from virtface_models.evaluation.scores import accepted_at
-from virtface_training.recipes.settings import HeadSpec
+from virtface_training.recipes.settings import HeadSpec, PackSpec, Recipe
+from virtface_training.run.checkpoint import Checkpoint
+from virtface_training.run.folder import RunFolder
 from virtface_training.run.report import describe_pull, write_report
 
 LABELS = np.arange(200) // 5
@@ -15,10 +19,12 @@ def embeddings(noise):
     return (random.normal(size=(40, 16))[LABELS] + random.normal(0, noise, (200, 16))).astype(np.float32)
 
 
-def report(tmp_path, **given):
-    defaults = {"title": "run", "history": [], "embeddings": embeddings(0.5), "labels": LABELS, "before": None}
-    defaults["head"] = HeadSpec()
-    write_report(tmp_path / "report.html", **defaults | {"angles": np.linspace(20, 60, 99), "summary": []} | given)
+def report(tmp_path, *, title="run", history=(), after=None, labels=LABELS, before=None, summary=()):
+    (tmp_path / "log.jsonl").write_text("".join(json.dumps(row) + "\n" for row in history))
+    recipe = Recipe(pack=PackSpec().model_copy(update={"name": title}))
+    checkpoint = Checkpoint(recipe, None, {}, {}, 0, "", None if before is None else {"clean": torch.tensor(before)})
+    after = embeddings(0.5) if after is None else after
+    write_report(RunFolder(tmp_path), checkpoint, after, labels, np.linspace(20, 60, 99), summary)
     return (tmp_path / "report.html").read_text()
 
 
@@ -38,7 +44,7 @@ def test_a_fine_tuning_run_shows_before_and_after_and_every_curve(tmp_path):
 
 
 def test_the_shortest_run_still_has_a_report(tmp_path):
-    page = report(tmp_path, embeddings=embeddings(0.5)[3:7], labels=LABELS[3:7])
+    page = report(tmp_path, after=embeddings(0.5)[3:7], labels=LABELS[3:7])
     assert "too few" in page
     assert "Before" not in page
 
