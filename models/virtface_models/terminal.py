@@ -32,6 +32,11 @@ def say_json(body: Any) -> None:
     print(json.dumps(body, allow_nan=False), flush=True)
 
 
+def say_result(as_json: bool, body: Any, *lines: str) -> None:
+    """Print `body` for --json, and otherwise the lines."""
+    print(json.dumps(body, allow_nan=False) if as_json else "\n".join(map(printable, lines)), flush=True)
+
+
 @contextmanager
 def progress(title: str) -> Iterator[Progress]:
     """Show a bar on a terminal, and nothing elsewhere."""

@@ -14,29 +14,30 @@ from virtface_models.faces import CropUrl, EmbeddedFace, Flags, PerhapsFace
 from virtface_models.packs.curves import Calibration
 from virtface_models.pipeline.decide import Decision
 
-STATUSES = {
-    "invalid_image": 400,
-    "invalid_http": 400,
-    "unauthorized": 401,
-    "forbidden": 403,
-    "not_found": 404,
-    "method_not_allowed": 405,
-    "request_timeout": 408,
-    "model_mismatch": 409,
-    "invalid_pack": 409,
-    "protected": 409,
-    "duplicate_face": 409,
-    "too_large": 413,
-    "unsupported_format": 415,
-    "no_face": 422,
-    "multiple_faces": 422,
-    "poor_quality": 422,
-    "not_live": 422,
-    "invalid_request": 422,
-    "internal_error": 500,
-    "overloaded": 503,
-    "unavailable": 503,
+ERRORS = {
+    "invalid_image": (400, "An image is empty, damaged or cut off."),
+    "invalid_http": (400, "The request is not valid HTTP/1.1, or is cut off."),
+    "unauthorized": (401, "The API key is missing, unknown, revoked or expired."),
+    "forbidden": (403, "The key does not allow this; or, without keys, the Host or Origin is foreign."),
+    "not_found": (404, "There is no such gallery, person, face or model."),
+    "method_not_allowed": (405, "The route does not take this method."),
+    "request_timeout": (408, "The upload stalled."),
+    "model_mismatch": (409, "The embedding is another model's, or the gallery's pack cannot be had."),
+    "invalid_pack": (409, "A pack is damaged, or is none."),
+    "protected": (409, "The gallery is protected. An `admin` key can turn that off first."),
+    "duplicate_face": (409, "The face must be unique, and matches the `person` that the problem names."),
+    "too_large": (413, "The request or an image is past a limit."),
+    "unsupported_format": (415, "The bytes are in no format that the route reads."),
+    "no_face": (422, "An image shows no face."),
+    "multiple_faces": (422, "An image shows several faces, and none can be chosen."),
+    "poor_quality": (422, "A face is too poor to match reliably; `?force=true` enrols it anyway."),
+    "not_live": (422, "A live face is needed, and this is a print, a screen or an embedding, or cannot be judged."),
+    "invalid_request": (422, "An option, id or field is wrong."),
+    "internal_error": (500, "The service failed, and its log has the place."),
+    "overloaded": (503, "Too much work is waiting. Nothing was done, so a retry is safe."),
+    "unavailable": (503, "The database, the disk or a model's files cannot be used now."),
 }
+STATUSES = {code: status for code, (status, _) in ERRORS.items()}
 
 _PersonId = Annotated[str, like("ada")]
 _FaceId = Annotated[str, like("8c1f5e0a6b2d4c97")]

@@ -2,23 +2,22 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
-from typing import Self
 
 from virtface_models.engine import FaceEngine
 from virtface_models.errors import ModelMismatch, Unavailable
 from virtface_models.limits import Limits
 from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.liveness import DEFAULT_THRESHOLD
-from virtface_models.terminal import Progress
 from virtface_service.data_folder import DataFolder
 from virtface_service.galleries.base.indexes import Indexes
 from virtface_service.galleries.enrolment.enroller import Enroller
 from virtface_service.galleries.galleries import Galleries, warn_of_missing_weights
 from virtface_service.galleries.matching.matcher import Matcher
 from virtface_service.galleries.matching.photos import Photos
-from virtface_service.galleries.model_change.reembed import Move, reembed
+from virtface_service.galleries.model_change.reembed import Reembedder
 from virtface_service.galleries.people.expiry import Sweeper, erase_expired
 from virtface_service.galleries.people.records import People
 from virtface_service.galleries.review.reviewer import Reviewer
@@ -31,7 +30,7 @@ from virtface_service.store.database import Database
 _log = logging.getLogger("virtface.store")
 
 
-class Deployment:
+class Deployment(AbstractContextManager["Deployment"]):
     """Blocking and thread-safe. Models and indexes load on first use, or in `warm_up`."""
 
     def __init__(
@@ -66,7 +65,8 @@ class Deployment:
         self.enroller = Enroller(self.database, self.packs, self.indexes)
         self.matcher = Matcher(self.database, self.packs, self.indexes, on_stage)
         self.photos = Photos(self.database, self.packs, self.indexes)
-        self.reviewer = Reviewer(self.database, self.packs)
+        self.reviewer = Reviewer(self.database, self.packs, self.indexes)
+        self.reembed = Reembedder(self.database, self.packs, self.indexes).reembed
         self.keys = Keys(self.database)
         self._sweeper: Sweeper | None = None
 
@@ -101,20 +101,6 @@ class Deployment:
             if named and named.calibration and named.calibration != engine.pack.calibration:
                 _log.warning("A gallery keeps other thresholds than those of --model. `virtface reembed` swaps them.")
 
-    def reembed(
-        self,
-        gallery: str | None = None,
-        *,
-        force: bool = False,
-        dry_run: bool = False,
-        progress: Progress | None = None,
-        on_warning: Callable[[str], None] | None = None,
-    ) -> list[Move]:
-        """Move one gallery, or all, to this deployment's own pack."""
-        return reembed(
-            self.database, self.packs, gallery, force=force, dry_run=dry_run, progress=progress, on_warning=on_warning
-        )
-
     def erase_expired(self) -> int:
         """Erase everyone who has expired, and say how many they were."""
         return erase_expired(self.database)
@@ -134,9 +120,6 @@ class Deployment:
             self._sweeper.close()
         self.indexes.clear()
         self.database.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -46,9 +46,6 @@ class Key:
     def expired(self) -> bool:
         return self.expires_at is not None and self.expires_at <= now()
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 class Keys:
     def __init__(self, database: Database) -> None:

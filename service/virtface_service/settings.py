@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveInt, SecretStr, ValidationError, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from virtface_models.errors import InvalidRequest
@@ -44,7 +44,7 @@ class Settings(BaseSettings):
     max_queue: PositiveInt = 128
     max_buffer_mib: Amount = 256
     timeout: Amount = 30
-    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
     log_decisions: bool = False
 
     @property
@@ -100,11 +100,6 @@ class Settings(BaseSettings):
         if re.match(r"/(v1$|v1/galleries\b|assets\b)", path):
             raise ValueError("the service's own paths start like this, so choose another prefix")
         return path
-
-    @field_validator("log_level", mode="before")
-    @classmethod
-    def _any_case(cls, level: object) -> str:
-        return str(level).lower()
 
     @model_validator(mode="after")
     def _agree(self) -> Self:

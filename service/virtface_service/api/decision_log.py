@@ -19,16 +19,17 @@ class DecisionLog:
     def verified(self, answer: Verification, gallery: str | None, person: str | None = None) -> None:
         flags = self._count(answer, (answer.face_a, answer.face_b))
         kind = "verify" if person is None else "verify_person"
-        self._decided(kind, answer.match, gallery, person, answer.similarity, answer.threshold, flags)
+        scores = {"similarity": answer.similarity, "threshold": answer.threshold}
+        self._decided(kind, answer.match, gallery=gallery, person=person, **scores, flags=flags)
 
     def identified(self, answer: Identification, gallery: str) -> None:
         """A stranger's line has their best score, and names nobody."""
         for face in answer.faces:
             person = face.match.person if face.match else None
             best = face.match or next(iter(face.candidates), None)
-            similarity = best.similarity if best else None
+            scores = {"similarity": best.similarity if best else None, "threshold": face.threshold}
             flags = self._count(face, [face])
-            self._decided("identify", person is not None, gallery, person, similarity, face.threshold, flags)
+            self._decided("identify", person is not None, gallery=gallery, person=person, **scores, flags=flags)
 
     def enrolled(self, answer: Enrolment) -> None:
         self._count(answer, (face for face in answer.faces if face.created))
@@ -37,12 +38,10 @@ class DecisionLog:
         self._count(None, (face for result in answer.results for face in result.faces))
 
     def checked_liveness(self, live: bool | None) -> None:
-        self._metrics.on_liveness(live)
+        self._metrics.liveness[live].inc()
 
     def _count(
-        self,
-        answer: Verification | IdentifiedFace | Enrolment | None,
-        faces: Iterable[PerhapsFace | None],
+        self, answer: Verification | IdentifiedFace | Enrolment | None, faces: Iterable[PerhapsFace | None]
     ) -> list[str]:
         flags = [] if answer is None else list(answer.flags)
         for face in filter(None, faces):
@@ -53,18 +52,7 @@ class DecisionLog:
             self._metrics.flags.labels(flag.code).inc()
         return sorted({flag.code for flag in flags})
 
-    def _decided(
-        self,
-        kind: str,
-        match: bool,
-        gallery: str | None,
-        person: str | None,
-        similarity: float | None,
-        threshold: float | None,
-        flags: list[str],
-    ) -> None:
+    def _decided(self, kind: str, match: bool, **fields: object) -> None:
         self._metrics.decisions.labels(kind, "match" if match else "no_match").inc()
         if self._lines:
-            fields = {"kind": kind, "match": match, "gallery": gallery, "person": person}
-            scores = {"similarity": similarity, "threshold": threshold, "flags": flags}
-            _log.info("decision", extra={"fields": fields | scores})
+            _log.info("decision", extra={"fields": {"kind": kind, "match": match, **fields}})

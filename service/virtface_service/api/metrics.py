@@ -36,31 +36,20 @@ class Metrics:
         gauge = partial(Gauge, registry=own, multiprocess_mode="livesum")
         self.buffered = gauge("virtface_buffered_bytes", "Bytes of request bodies in memory.")
         queued = gauge("virtface_queued_requests", "Requests waiting for a thread.", ["pool"])
-        self._queued = {pool: queued.labels(pool) for pool in ("photos", "records", "keys")}
+        self.queued = {pool: queued.labels(pool) for pool in ("photos", "records", "keys")}
         counter, histogram = partial(Counter, registry=own), partial(Histogram, buckets=_SECONDS, registry=own)
         self.model = Info("virtface_model", "The pack that serves routes without a gallery.", registry=self.registry)
         self.decisions = counter("virtface_decisions", "Faces or pairs judged.", ["kind", "outcome"])
         self.flags = counter("virtface_flags", "Flags raised on faces and decisions.", ["code"])
         liveness = counter("virtface_liveness", "Faces checked for liveness.", ["outcome"])
-        self._liveness = {live: liveness.labels(outcome) for live, outcome in _OUTCOMES.items()}
-        self._requests = counter("virtface_requests", "Requests answered.", ["method", "route", "status"])
-        self._request_seconds = histogram("virtface_request_seconds", "Time to answer.", ["method", "route"])
+        self.liveness = {live: liveness.labels(outcome) for live, outcome in _OUTCOMES.items()}
+        self.requests = counter("virtface_requests", "Requests answered.", ["method", "route", "status"])
+        self.request_seconds = histogram("virtface_request_seconds", "Time to answer.", ["method", "route"])
         self._stage_seconds = histogram("virtface_stage_seconds", "Time in each stage of a photo.", ["stage"])
         self._stage_seconds.labels("queue")  # Opens the histograms' file now, and not in the midst of a request.
 
     def on_stage(self, stage: str, seconds: float) -> None:
         self._stage_seconds.labels(stage).observe(seconds)
-
-    def on_request(self, method: str, route: str, status: int, seconds: float) -> None:
-        self._requests.labels(method, route, status).inc()
-        self._request_seconds.labels(method, route).observe(seconds)
-
-    def on_liveness(self, live: bool | None) -> None:
-        self._liveness[live].inc()
-
-    def on_queues(self, **waiting: int) -> None:
-        for pool, requests in waiting.items():
-            self._queued[pool].set(requests)
 
 
 class _Processes(Collector):

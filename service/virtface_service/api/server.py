@@ -10,7 +10,6 @@ import socket
 import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from functools import partial
 
 import uvicorn
@@ -29,15 +28,8 @@ _log = logging.getLogger("virtface.http")
 _CLOSING_SECONDS = 2
 
 
-@dataclass(frozen=True)
-class Started:
-    url: str
-    model: str
-    api_key: str | None
-    """Set only by the start that made the first key."""
-
-
-def run_server(settings: Settings, announce: Callable[[Started], None]) -> None:
+def run_server(settings: Settings, announce: Callable[[str, str, str | None], None]) -> None:
+    """`announce` is told the URL, the pack's name and, at the start that made it, the first key."""
     log_as_json(settings.log_level)
     # uvicorn raises the signal again once it has drained; a stop that was asked for is a success.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
@@ -48,7 +40,7 @@ def run_server(settings: Settings, announce: Callable[[Started], None]) -> None:
 
         def on_open(deployment: Deployment) -> None:
             pack = deployment.packs.own()[0]
-            announce(Started(url, pack.name, make_first_key(settings, deployment.keys)))
+            announce(url, pack.name, make_first_key(settings, deployment.keys))
             _log.info("listening", extra={"fields": {"url": url, "model": pack.id}})
 
         if settings.workers == 1:

@@ -8,9 +8,9 @@ import json
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import IO, Annotated, Any, Final, Literal, Self
+from typing import IO, Annotated, Any, Final, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
@@ -108,7 +108,7 @@ def pack_member(pack: str, name: str) -> str:
     return f"packs/{pack}/{name}"
 
 
-class Archive:
+class Archive(AbstractContextManager["Archive"]):
     """An open backup whose every file has been checked against its hash. Nothing is ever unpacked by its own name."""
 
     def __init__(self, path: Path) -> None:
@@ -162,9 +162,6 @@ class Archive:
                 "Nothing was restored. Upgrade virtface."
             )
         return Contents.model_validate_json(text)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._file.close()

@@ -19,7 +19,7 @@ class Group:
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
-    """For a command with parameters like `Annotated[PhotoOptions, Group(make)]`."""
+    """Expands parameters like `Annotated[PhotoOptions, Group(make)]`."""
     groups, flags = {}, []
     for name, parameter in inspect.signature(command).parameters.items():
         mark = getattr(parameter.annotation, "__metadata__", [None])[-1]

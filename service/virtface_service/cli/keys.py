@@ -4,32 +4,27 @@ from typing import Annotated, Literal
 
 import typer
 
-from virtface_models.terminal import note, say, say_json
+from virtface_models.terminal import note, say, say_json, say_result
 from virtface_service.cli import options
-from virtface_service.cli.flag_groups import grouped
 
-commands = typer.Typer()
-keys = typer.Typer(
+commands = typer.Typer(
+    name="keys",
     help="Create, list and revoke API keys.\n\nExample: virtface keys create door --scope match",
     no_args_is_help=True,
 )
-commands.add_typer(keys, name="keys")
 
 
-@keys.command()
-@grouped
+@commands.command()
 def create(
     name: Annotated[str, typer.Argument(help="A label that says who holds the key.")] = "",
     scope: Annotated[
         Literal["match", "read", "write", "admin", "metrics"],
-        typer.Option(
-            "--scope", help="Up to admin, each allows all that those before it do. metrics reaches /metrics alone."
-        ),
+        typer.Option(help="Up to admin, each allows all that those before it do. metrics reaches /metrics alone."),
     ] = "write",
-    gallery: Annotated[str | None, typer.Option("--gallery", help="Allow no gallery but this one.")] = None,
+    gallery: Annotated[str | None, typer.Option(help="Allow no gallery but this one.")] = None,
     expires: Annotated[
         str | None,
-        typer.Option("--expires", help="After a span (s, m, h, d or w, as in 90d), or at a date or time in UTC."),
+        typer.Option(help="After a span (s, m, h, d or w, as in 90d), or at a date or time in UTC."),
     ] = None,
     *,
     site: options.Records,
@@ -39,29 +34,26 @@ def create(
 
     Example: virtface keys create door --scope match --gallery staff
     """
-
     with site.open() as deployment:
         key, secret = deployment.keys.create(name=name, scope=scope, gallery=gallery, expires=expires)
     if as_json:
-        say_json({**key.to_json(), "key": secret})
+        say_json({**vars(key), "key": secret})
     else:
         until = f" until {key.expires_at}" if key.expires_at else ""
         note(f"Key {key.id} has the scope {key.scope}{until}. Keep its secret now: it cannot be shown again.")
         say(secret)
 
 
-@keys.command("list")
-@grouped
+@commands.command("list")
 def list_keys(site: options.Records, as_json: options.Json = False) -> None:
     """List the keys, without their secrets.
 
     Example: virtface keys list
     """
-
     with site.open() as deployment:
         found = deployment.keys.list()
     if as_json:
-        say_json({"keys": [key.to_json() for key in found]})
+        say_json({"keys": [vars(key) for key in found]})
         return
     if not found:
         note("There are no keys. `virtface keys create` makes one.")
@@ -73,8 +65,7 @@ def list_keys(site: options.Records, as_json: options.Json = False) -> None:
         say(f"{key.id}  {key.scope:<7}  {state}  {galleries}  {key.name}")
 
 
-@keys.command()
-@grouped
+@commands.command()
 def revoke(
     key_id: Annotated[str, typer.Argument(metavar="ID", help="The key's id, or its secret.")],
     site: options.Records,
@@ -84,10 +75,6 @@ def revoke(
 
     Example: virtface keys revoke 3f9c0a1b77de
     """
-
     with site.open() as deployment:
         key = deployment.keys.revoke(key_id)
-    if as_json:
-        say_json(key.to_json())
-    else:
-        say(f"Revoked key {key.id}.")
+    say_result(as_json, vars(key), f"Revoked key {key.id}.")

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from virtface_models.errors import InvalidRequest
-from virtface_models.terminal import note, progress, say, say_json
+from virtface_models.terminal import note, progress, say, say_json, say_result
 from virtface_service.cli import options
-from virtface_service.cli.flag_groups import grouped
 
 if TYPE_CHECKING:
     from virtface_service.galleries.model_change.reembed import Move
@@ -19,7 +18,6 @@ commands = typer.Typer()
 
 
 @commands.command()
-@grouped
 def reembed(
     gallery: Annotated[str | None, typer.Argument(help="Move only this gallery. Default: all.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Switch even so, and DELETE faces that cannot move.")] = False,
@@ -36,7 +34,6 @@ def reembed(
 
     Example: virtface reembed --model runs/mine/pack
     """
-
     if not site.model:
         raise InvalidRequest("Name the pack to move to with --model.")
     with site.open(upgrade=not dry_run) as deployment, progress("Embedding batches") as advance:
@@ -63,7 +60,6 @@ def reembed(
 
 
 @commands.command()
-@grouped
 def backup(
     file: Annotated[Path, typer.Argument(help="The archive to write. An earlier backup of that name is replaced.")],
     site: options.Records,
@@ -85,7 +81,6 @@ def backup(
 
 
 @commands.command()
-@grouped
 def restore(
     file: Annotated[Path, typer.Argument(help="An archive from `virtface backup`.")],
     replace: Annotated[
@@ -123,7 +118,5 @@ def _show(move: "Move", force: bool) -> None:
 
 
 def _report(verb: str, file: Path, counts: dict[str, int], as_json: bool) -> None:
-    if as_json:
-        say_json({"file": str(file), **counts})
-    else:
-        say(f"{verb} {file}: {', '.join(f'{name} {number}' for name, number in counts.items())}.")
+    listed = ", ".join(f"{name} {number}" for name, number in counts.items())
+    say_result(as_json, {"file": str(file), **counts}, f"{verb} {file}: {listed}.")

@@ -1,7 +1,8 @@
-"""`virtface evaluate` and `virtface calibrate`: measure a pack on labelled photos."""
+"""`virtface evaluate`, `calibrate` and `models quantize`: each measures a pack on labelled photos."""
 
 import os
 import re
+import tempfile
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -11,9 +12,8 @@ import typer
 
 from virtface_models.errors import InvalidRequest
 from virtface_models.options import FaceChoice
-from virtface_models.terminal import note, progress, say, say_json
+from virtface_models.terminal import note, progress, say, say_json, say_result
 from virtface_service.cli import options
-from virtface_service.cli.flag_groups import grouped
 
 if TYPE_CHECKING:
     from virtface_models.engine import FaceEngine
@@ -76,16 +76,12 @@ def evaluate_command(
         engine = FaceEngine(model[0] if model else None, device=device, liveness_threshold=liveness_threshold)
         with progress("Checking") as advance:
             rates = measure_liveness(engine, live, attacks, progress=advance)
-        if as_json:
-            say_json(rates.to_json())
-        else:
-            for line in rates.lines():
-                say(line)
+        say_result(as_json, rates.to_json(), *rates.lines())
         return
     if live or attacks or not images:
         raise InvalidRequest("Give --images to measure matching, or both --live and --attacks to measure liveness.")
     pair_list = read_pairs(pairs, images, encoding=encoding) if pairs else None
-    photos = pair_list.photos if pair_list else photos_in(images)
+    photos = pair_list.photos if pair_list else _photos_in(images)
     if groups and pair_list and not pair_list.people_known:
         raise InvalidRequest("--groups needs each person's photos in a folder of their own, as the pair list has them.")
     group_of = read_groups(groups, (person for person, _ in photos), encoding=encoding) if groups else None
@@ -95,7 +91,7 @@ def evaluate_command(
     # A wrong rate or threshold is refused before the long work.
     decide(engines[0].pack, fmr=fmr, threshold=0 if threshold is None else threshold)
 
-    sets = ((engine.pack, embedded(engine, photos, face, aligned)) for engine in engines)
+    sets = ((engine.pack, _embedded(engine, photos, face, aligned)) for engine in engines)
     results = [evaluate(*each, pair_list, groups=group_of, fmr=fmr, threshold=threshold) for each in sets]
     comparison = compare_packs(results, fmr) if len(results) > 1 else None
     if as_json:
@@ -117,7 +113,6 @@ def evaluate_command(
 
 
 @commands.command("calibrate")
-@grouped
 def calibrate_command(
     images: Annotated[
         Path | None, typer.Argument(metavar="[DIR]", help="Photos like those you will see, as <person>/<photo>.")
@@ -156,13 +151,13 @@ def calibrate_command(
                 note(f"The gallery is measured with its own pack, {stored.pack.name}, whatever --model says.")
             engine, origin = FaceEngine(stored.pack, device=site.device), f"The gallery {gallery}"
         elif images is not None and gallery is None:
-            photos = photos_in(images)
+            photos = _photos_in(images)
             engine, origin = FaceEngine(site.model, device=site.device), f"The folder {images.resolve().name}"
         else:
             raise InvalidRequest("Give either a folder of <person>/<photo> or --gallery.")
         out = out or Path(re.sub(r"\W+", "-", engine.pack.name[:50]).strip("-") + "-calibrated")
         require_empty(out)
-        faces = embedded(engine, photos, face, aligned) if images else stored.faces
+        faces = _embedded(engine, photos, face, aligned) if images else stored.faces
         pack, result = recalibrate(engine, faces, out, source=person_name(source or origin), fmr=fmr)
     if as_json:
         say_json({"model": pack.id, "pack": str(out), **result.to_json(), "skipped": faces.skipped_json()})
@@ -172,7 +167,67 @@ def calibrate_command(
     say(f"Wrote {out}, with the same id ({pack.id}). {use}")
 
 
-def photos_in(folder: Path) -> list[tuple[str, Path]]:
+def quantize_command(
+    model: Annotated[str, typer.Argument(metavar="PACK", help="A pack's name or folder.")],
+    images: Annotated[Path, typer.Option(help="Photos like those you will see, as <person>/<photo>.")],
+    out: Annotated[Path, typer.Option(help="The new pack's folder.")],
+    fmr: options.Fmr = None,
+    face: Face = "center",
+    aligned: options.Aligned = False,
+    as_json: options.Json = False,
+) -> None:
+    """Write a faster int8 pack with its own id and thresholds, and measure its accuracy before and after.
+
+    Example: virtface models quantize sface --images staff-photos --out sface-int8
+    """
+    import numpy as np
+    from PIL import Image
+
+    from virtface_models.engine import FaceEngine
+    from virtface_models.evaluation.calibrate import recalibrate
+    from virtface_models.evaluation.comparison import compare_packs
+    from virtface_models.evaluation.evaluate import evaluate
+    from virtface_models.labelled.folders import person_name
+    from virtface_models.packs.catalog import load_pack
+    from virtface_models.packs.pack import require_empty
+    from virtface_models.packs.quantizing import RANGE_FACES, check_quantizable, quantize
+    from virtface_models.pipeline.decide import DEFAULT_FMR, check_rate
+    from virtface_models.pipeline.embed import network_input
+    from virtface_models.reports.findings import comparison_table, say_calibration, summary
+
+    wanted = check_rate("fmr", DEFAULT_FMR if fmr is None else fmr)
+    require_empty(out)
+    original, photos = load_pack(model), _photos_in(images)
+    check_quantizable(original)
+    engine = FaceEngine(original)
+    faces = _embedded(engine, photos, face, aligned)
+    before = evaluate(original, faces, fmr=fmr)
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(faces.found))[:RANGE_FACES].tolist()
+    crops = [Image.fromarray(engine.face(faces.paths[row], face=face, aligned=aligned).crop) for row in rows]
+    inputs = network_input(crops, original.manifest.input)
+    note(f"Quantising, with the ranges that {len(rows)} of these faces give.")
+    with tempfile.TemporaryDirectory() as folder:
+        draft = FaceEngine(quantize(original, inputs, Path(folder), name=f"{original.name[:195]}-int8"))
+        anew = _embedded(draft, list(zip(faces.people, faces.paths, strict=True)), face, aligned)
+        after = evaluate(draft.pack, anew, fmr=fmr)
+        comparison = compare_packs([before, after], fmr)
+        source, curves = person_name(f"The folder {images.resolve().name}"), original.manifest.pair_curves
+        pack, result = recalibrate(draft, anew, out, source=source, fmr=wanted, earlier=curves)
+    if as_json:
+        measured = {"comparison": comparison.to_json(), **result.to_json(), "skipped": faces.skipped_json()}
+        say_json({"model": pack.id, "pack": str(out), **measured})
+        return
+    for evaluation in (before, after):
+        say(summary(evaluation)[0])
+    say()
+    comparison_table(comparison).say()
+    say()
+    say_calibration(result)
+    say(f"Wrote {out}, with a new id ({pack.id}). Use it with --model {out}")
+    say(f"Galleries keep their own pack until you run: virtface reembed --model {out}")
+
+
+def _photos_in(folder: Path) -> list[tuple[str, Path]]:
     from virtface_models.labelled.folders import labelled_folder
 
     photos, loose = labelled_folder(folder)
@@ -181,7 +236,7 @@ def photos_in(folder: Path) -> list[tuple[str, Path]]:
     return photos
 
 
-def embedded(engine: "FaceEngine", photos: list[tuple[str, Path]], face: FaceChoice, aligned: bool) -> "LabelledFaces":
+def _embedded(engine: "FaceEngine", photos: list[tuple[str, Path]], face: FaceChoice, aligned: bool) -> "LabelledFaces":
     from virtface_models.labelled.embedded import embed_labelled
 
     with progress("Embedding") as advance:

@@ -8,27 +8,26 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from virtface_models.errors import InvalidPack, InvalidRequest
-from virtface_models.terminal import note, say, say_json
+from virtface_models.terminal import note, say, say_json, say_result
+from virtface_service.cli.measure import quantize_command
 from virtface_service.cli.options import Json
-from virtface_service.cli.quantize import quantize_command
 
 if TYPE_CHECKING:
     from virtface_models.packs.pack import Manifest
 
-commands = typer.Typer()
-models = typer.Typer(
+commands = typer.Typer(
+    name="models",
     help="List, show, download, import and quantise model packs.\n\nExample: virtface models show sface",
     no_args_is_help=True,
     rich_markup_mode=None,
 )
-commands.add_typer(models, name="models")
 
 _SHOWN_RATES = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 
 Name = Annotated[str, typer.Argument(metavar="[MODEL]", help="A pack's name or folder.")]
 
 
-@models.command("list")
+@commands.command("list")
 def list_packs(as_json: Json = False) -> None:
     """List the packs that have a name. Uses no network.
 
@@ -49,7 +48,7 @@ def list_packs(as_json: Json = False) -> None:
     Table("Packs", ["Name", "Id", "Weights", "Terms"], rows).say()
 
 
-@models.command()
+@commands.command()
 def show(model: Name = "sface", as_json: Json = False) -> None:
     """Show a pack's terms, accuracy and thresholds. Uses no network.
 
@@ -60,7 +59,7 @@ def show(model: Name = "sface", as_json: Json = False) -> None:
     _describe(named_manifest(model) if model in pack_names() else load_pack(model).manifest, as_json)
 
 
-@models.command()
+@commands.command()
 def pull(model: Name = "sface", as_json: Json = False) -> None:
     """Download a pack's weights and the detector, so that no later command needs the network.
 
@@ -77,14 +76,10 @@ def pull(model: Name = "sface", as_json: Json = False) -> None:
     else:
         weights = SFACE.fetch(patience=LONG_PATIENCE) if model == DEFAULT else load_pack(model).weights
         files = [weights, YUNET.fetch(patience=LONG_PATIENCE)]
-    if as_json:
-        say_json({"model": model, "files": [str(file) for file in files]})
-        return
-    for file in files:
-        say(f"Ready: {file}")
+    say_result(as_json, {"model": model, "files": list(map(str, files))}, *(f"Ready: {file}" for file in files))
 
 
-@models.command("import")
+@commands.command("import")
 def import_pack(
     file: Annotated[
         str,
@@ -152,7 +147,7 @@ def import_pack(
     note(f"Wrote {out}. A wrong input convention gives no error, so check the pack with `virtface evaluate`.")
 
 
-models.command("quantize")(quantize_command)
+commands.command("quantize")(quantize_command)
 
 
 def _numbers(flag: str, text: str | None) -> list[float] | None:

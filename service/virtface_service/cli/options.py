@@ -15,36 +15,29 @@ if TYPE_CHECKING:
 
 Gallery = Annotated[str, typer.Argument(help="The gallery's name.")]
 Model = Annotated[
-    str | None,
-    typer.Option("--model", envvar="VIRTFACE_MODEL", help="A pack's name (see `virtface models list`) or folder."),
+    str | None, typer.Option(envvar="VIRTFACE_MODEL", help="A pack's name (see `virtface models list`) or folder.")
 ]
-Device = Annotated[str, typer.Option("--device", envvar="VIRTFACE_DEVICE", help="cpu or cuda.")]
+Device = Annotated[str, typer.Option(envvar="VIRTFACE_DEVICE", help="cpu or cuda.")]
 DataDir = Annotated[
     Path | None,
     typer.Option(
-        "--data-dir",
-        envvar="VIRTFACE_DATA_DIR",
-        help="Where galleries and their packs are kept. Default: ~/.local/share/virtface.",
+        envvar="VIRTFACE_DATA_DIR", help="Where galleries and their packs are kept. Default: ~/.local/share/virtface."
     ),
 ]
 DatabaseUrl = Annotated[
     str | None,
     typer.Option(
-        "--database-url",
-        envvar="VIRTFACE_DATABASE_URL",
-        help="postgresql://user:password@host/name. Default: SQLite in the data folder.",
+        envvar="VIRTFACE_DATABASE_URL", help="postgresql://user:password@host/name. Default: SQLite in the data folder."
     ),
 ]
-Fmr = Annotated[float | None, typer.Option("--fmr", help="The wanted chance that two different people match.")]
-Fpir = Annotated[float | None, typer.Option("--fpir", help="The wanted chance that a stranger matches anyone.")]
-Threshold = Annotated[float | None, typer.Option("--threshold", help="A cosine to use in place of an error rate.")]
+Fmr = Annotated[float | None, typer.Option(help="The wanted chance that two different people match.")]
+Fpir = Annotated[float | None, typer.Option(help="The wanted chance that a stranger matches anyone.")]
+Threshold = Annotated[float | None, typer.Option(help="A cosine to use in place of an error rate.")]
 Aligned = Annotated[bool, typer.Option("--aligned", help="The images are ready crops: skip detection.")]
 LivenessThreshold = Annotated[
     float,
     typer.Option(
-        "--liveness-threshold",
-        envvar="VIRTFACE_LIVENESS_THRESHOLD",
-        help="The score that a face must reach to be live, where that is checked.",
+        envvar="VIRTFACE_LIVENESS_THRESHOLD", help="The score that a face must reach to be live, where that is checked."
     ),
 ]
 LIVENESS_THRESHOLD = 0.5  # The engine's default, which cannot be imported without NumPy.
@@ -54,7 +47,7 @@ Unique = Annotated[
 ]
 Replace = Annotated[bool, typer.Option("--replace", help="ERASE each given person's other faces.")]
 Where = Annotated[
-    list[str] | None, typer.Option("--where", help="KEY:VALUE. Keep people whose metadata has this value. Repeatable.")
+    list[str] | None, typer.Option(help="KEY:VALUE. Keep people whose metadata has this value. Repeatable.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 

@@ -12,7 +12,6 @@ from virtface_models.errors import InvalidRequest, Unavailable, VirtfaceError
 from virtface_models.options import FaceChoice, PhotoOptions
 from virtface_models.terminal import note, progress, say, say_json
 from virtface_service.cli import options
-from virtface_service.cli.flag_groups import grouped
 
 if TYPE_CHECKING:
     from virtface_models import Face, Verification
@@ -22,7 +21,6 @@ commands = typer.Typer()
 
 
 @commands.command()
-@grouped
 def verify(
     context: typer.Context,
     a: Annotated[Path, typer.Argument(help="A photo.")],
@@ -73,7 +71,6 @@ def verify(
 
 
 @commands.command()
-@grouped
 def embed(
     context: typer.Context,
     paths: Annotated[list[Path], typer.Argument(help="Photos, or folders of them.")],

@@ -56,16 +56,16 @@ def serve(
     Example: virtface serve --port 8080 --model sface
     """
     gc.disable()  # until the server listens: collecting during the imports takes a fifth of the start
-    from virtface_service.api.server import Started, run_server
+    from virtface_service.api.server import run_server
     from virtface_service.settings import Settings, read_settings
 
-    def announce(started: Started) -> None:
+    def announce(url: str, model: str, api_key: str | None) -> None:
         if as_json:
-            say_json(vars(started))
+            say_json({"url": url, "model": model, "api_key": api_key})
             return
-        say(f"virtface serves {started.model} at {started.url}")
-        if started.api_key:
+        say(f"virtface serves {model} at {url}")
+        if api_key:
             say("This address is open to other machines, so requests need a key. This admin key is shown only once:")
-            say(f"  {started.api_key}")
+            say(f"  {api_key}")
 
     run_server(read_settings(**{name: context.params[name] for name in Settings.model_fields}), announce)

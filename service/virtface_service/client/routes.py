@@ -13,17 +13,7 @@ from virtface_models.errors import InvalidRequest
 from virtface_models.faces import EmbeddedFace
 from virtface_models.options import PairKeywords, PhotoKeywords
 from virtface_models.pipeline.compare import Verification
-from virtface_service.answers import (
-    Embeddings,
-    Enrolment,
-    Gallery,
-    Identification,
-    Model,
-    Person,
-    PersonExport,
-    Review,
-    SimilarPeople,
-)
+from virtface_service import answers
 from virtface_service.client.calls import Call, Listing, without_none
 from virtface_service.client.photos import Photo
 
@@ -32,8 +22,8 @@ Where: TypeAlias = Mapping[str, str | float | bool] | Sequence[str]
 """`{"site": "berlin"}`, or as in the URL: `["site:berlin"]`."""
 
 
-def model() -> Call[Model]:
-    return Call(_as(Model), "GET", ["model"])
+def model() -> Call[answers.Model]:
+    return Call(_as(answers.Model), "GET", ["model"])
 
 
 def faces(photo: Photo, *, model: str | None = None, **options: Unpack[PhotoKeywords]) -> Call[list[EmbeddedFace]]:
@@ -69,29 +59,29 @@ def put_gallery(
     protected: bool | None = None,
     unique: bool | None = None,
     retention_days: int | EllipsisType | None = ...,
-) -> Call[Gallery]:
+) -> Call[answers.Gallery]:
     """Create the gallery if it is new, and change the settings that are given. `retention_days=None` lifts it."""
     settings = without_none({"fmr": fmr, "fpir": fpir, "store_crops": store_crops})
     settings |= without_none({"require_liveness": require_liveness, "protected": protected, "unique": unique})
     settings |= _stated(retention_days=retention_days)
-    return Call(_as(Gallery), "PUT", ["galleries", gallery], fields=settings)
+    return Call(_as(answers.Gallery), "PUT", ["galleries", gallery], fields=settings)
 
 
-def gallery(gallery: str) -> Call[Gallery]:
-    return Call(_as(Gallery), "GET", ["galleries", gallery])
+def gallery(gallery: str) -> Call[answers.Gallery]:
+    return Call(_as(answers.Gallery), "GET", ["galleries", gallery])
 
 
-def galleries() -> Listing[Gallery]:
-    return Listing(Gallery, ["galleries"])
+def galleries() -> Listing[answers.Gallery]:
+    return Listing(answers.Gallery, ["galleries"])
 
 
 def delete_gallery(gallery: str) -> Call[None]:
     return _deletion(["galleries", gallery])
 
 
-def review(gallery: str, *, limit: int | None = None) -> Call[Review]:
+def review(gallery: str, *, limit: int | None = None) -> Call[answers.Review]:
     """Duplicates, mislabelled and poor faces, at most `limit` of each, and the gallery's own false-match rate."""
-    return Call(_as(Review), "GET", ["galleries", gallery, "review"], {"limit": limit}, slow=True)
+    return Call(_as(answers.Review), "GET", ["galleries", gallery, "review"], {"limit": limit}, slow=True)
 
 
 def dismiss_finding(gallery: str, finding_id: str) -> Call[None]:
@@ -110,7 +100,7 @@ def enroll(
     replace: bool = False,
     force: bool = False,
     **options: Unpack[PhotoKeywords],
-) -> Call[Enrolment]:
+) -> Call[answers.Enrolment]:
     """Add all of the photos or none, creating the person if need be. `force` admits a poor face.
 
     `unique` raises `DuplicateFace` if the face matches someone else. `replace` erases the person's other faces.
@@ -120,7 +110,7 @@ def enroll(
     query = {"force": force, "unique": unique, "replace": replace, **options}
     details = without_none({"name": name, "metadata": dict(metadata or {}) or None, "expires_at": _time(expires_at)})
     images = [("image", photo) for photo in photos]
-    return Call(_as(Enrolment), "POST", _under(gallery, person, "faces"), query, images, details)
+    return Call(_as(answers.Enrolment), "POST", _under(gallery, person, "faces"), query, images, details)
 
 
 def identify(
@@ -132,10 +122,10 @@ def identify(
     threshold: float | None = None,
     where: Where | None = None,
     **options: Unpack[PhotoKeywords],
-) -> Call[Identification]:
+) -> Call[answers.Identification]:
     """Who is each face? `fpir` is the wanted chance that a stranger matches anyone who passes `where`."""
     query = {"top_k": top_k, "fpir": fpir, "threshold": threshold, "where": _conditions(where), **options}
-    return Call(_as(Identification), "POST", ["galleries", gallery, "identify"], query, [("image", photo)])
+    return Call(_as(answers.Identification), "POST", ["galleries", gallery, "identify"], query, [("image", photo)])
 
 
 def verify_person(
@@ -152,13 +142,13 @@ def verify_person(
     return Call(_as(Verification), "POST", _under(gallery, person, "verify"), query, [("image", photo)])
 
 
-def people(gallery: str, *, q: str | None = None, where: Where | None = None) -> Listing[Person]:
+def people(gallery: str, *, q: str | None = None, where: Where | None = None) -> Listing[answers.Person]:
     """Everyone, or those whose id or name contains `q` and who pass `where`. Pages are fetched as they are needed."""
-    return Listing(Person, ["galleries", gallery, "people"], {"q": q, "where": _conditions(where)})
+    return Listing(answers.Person, ["galleries", gallery, "people"], {"q": q, "where": _conditions(where)})
 
 
-def person(gallery: str, person: str) -> Call[Person]:
-    return Call(_as(Person), "GET", _under(gallery, person))
+def person(gallery: str, person: str) -> Call[answers.Person]:
+    return Call(_as(answers.Person), "GET", _under(gallery, person))
 
 
 def update_person(
@@ -168,31 +158,31 @@ def update_person(
     name: str | EllipsisType | None = ...,
     metadata: Mapping[str, Any] | None = None,
     expires_at: datetime | str | EllipsisType | None = ...,
-) -> Call[Person]:
+) -> Call[answers.Person]:
     """Change what is given. None removes the name or the expiry, and `metadata` replaces all of it."""
     changes: dict[str, Any] = {} if metadata is None else {"metadata": dict(metadata)}
     changes |= _stated(name=name, expires_at=_time(expires_at))
-    return Call(_as(Person), "PATCH", _under(gallery, person), fields=changes)
+    return Call(_as(answers.Person), "PATCH", _under(gallery, person), fields=changes)
 
 
-def patch_metadata(gallery: str, person: str, patch: Mapping[str, Any]) -> Call[Person]:
+def patch_metadata(gallery: str, person: str, patch: Mapping[str, Any]) -> Call[answers.Person]:
     """Change the keys that are given, and keep the others. None removes its key."""
-    return Call(_as(Person), "PATCH", _under(gallery, person, "metadata"), fields=dict(patch))
+    return Call(_as(answers.Person), "PATCH", _under(gallery, person, "metadata"), fields=dict(patch))
 
 
-def merge_person(gallery: str, person: str, into: str) -> Call[Person]:
+def merge_person(gallery: str, person: str, into: str) -> Call[answers.Person]:
     """Give the person's faces to `into`, whose name and metadata win. If nobody has that id, this renames them."""
-    return Call(_as(Person), "POST", _under(gallery, person, "merge"), fields={"into": into}, idempotent=False)
+    return Call(_as(answers.Person), "POST", _under(gallery, person, "merge"), fields={"into": into}, idempotent=False)
 
 
-def similar_people(gallery: str, person: str, *, top_k: int | None = None) -> Call[SimilarPeople]:
+def similar_people(gallery: str, person: str, *, top_k: int | None = None) -> Call[answers.SimilarPeople]:
     """The other people who look most like this one."""
-    return Call(_as(SimilarPeople), "GET", _under(gallery, person, "similar"), {"top_k": top_k})
+    return Call(_as(answers.SimilarPeople), "GET", _under(gallery, person, "similar"), {"top_k": top_k})
 
 
-def export_person(gallery: str, person: str) -> Call[PersonExport]:
+def export_person(gallery: str, person: str) -> Call[answers.PersonExport]:
     """All that is stored on a person, with embeddings and crops. Its `to_json()` is the document to hand over."""
-    return Call(_as(PersonExport), "GET", _under(gallery, person, "export"))
+    return Call(_as(answers.PersonExport), "GET", _under(gallery, person, "export"))
 
 
 def delete_person(gallery: str, person: str) -> Call[None]:
@@ -238,4 +228,4 @@ def _deletion(path: list[str]) -> Call[None]:
 
 
 def _embedded_faces(response: httpx.Response) -> list[EmbeddedFace]:
-    return list(Embeddings.read(**response.json()).results[0].faces)
+    return list(answers.Embeddings.read(**response.json()).results[0].faces)

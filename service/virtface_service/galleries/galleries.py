@@ -12,25 +12,18 @@ from virtface_models.pipeline.liveness import missing_weights
 from virtface_service.answers import Gallery, GalleryPage
 from virtface_service.audit import audit
 from virtface_service.galleries.base import validation
-from virtface_service.galleries.base.finding import GalleryChanged, find_gallery, retried
-from virtface_service.galleries.base.indexes import Indexes
+from virtface_service.galleries.base.finding import GalleryChanged, retried
+from virtface_service.galleries.base.use_case import UseCase
 from virtface_service.galleries.people.expiry import erase_expired
 from virtface_service.jobs import check_wanted, note_progress
-from virtface_service.packs_in_use import PacksInUse
 from virtface_service.store import change_log, gallery_rows, pack_rows
-from virtface_service.store.database import Database
 from virtface_service.store.gallery_rows import GalleryRow
 
 _log = logging.getLogger("virtface.models")
 _PURGE_BATCH = 1000
 
 
-class Galleries:
-    def __init__(self, database: Database, packs: PacksInUse, indexes: Indexes) -> None:
-        self._database = database
-        self._packs = packs
-        self._indexes = indexes
-
+class Galleries(UseCase):
     def put(self, gallery: str, settings: Mapping[str, Any], *, admin: bool = True) -> tuple[Gallery, bool]:
         """Create the gallery if it is absent, and change the settings given. Also says whether it was created."""
         name, values = validation.gallery_name(gallery), validation.gallery_settings(settings)
@@ -44,9 +37,7 @@ class Galleries:
         return self._describe(row), created
 
     def get(self, gallery: str) -> Gallery:
-        with self._database.reading() as connection:
-            row = find_gallery(connection, gallery)
-        return self._describe(row)
+        return self._describe(self._find(gallery))
 
     def page(self, *, limit: int = 100, cursor: str | None = None, only: str | None = None) -> GalleryPage:
         """Galleries by name. `only` is for a key that may see just one."""
@@ -63,12 +54,10 @@ class Galleries:
     def delete(self, gallery: str) -> None:
         """The gallery vanishes at once. Its rows are then erased in batches, between which others may write."""
         try:
-            with self._database.writing() as connection:
-                row = find_gallery(connection, gallery, lock=True)
+            with self._locked(gallery) as (connection, row):
                 if row.protected:
                     raise Protected("The gallery is protected. To delete it, first set its `protected` to false.")
                 gallery_rows.change(connection, row, name=None)
-                check_wanted()
         except NotFound:
             self.finish_erasures()  # This may be the retry of a deletion that failed halfway.
             raise

@@ -203,7 +203,7 @@ def owners(connection: Connection, gallery: GalleryRow, numbers: Sequence[int]) 
 
 
 def lacking(
-    connection: Connection, gallery_id: int, model: str, *, after: int = 0, up_to: int
+    connection: Connection, gallery_id: int, model: str, *, after: int, up_to: int
 ) -> dict[int, tuple[int, bool]]:
     """Faces that have no embedding from `model`, each with its person's number and whether it has a crop."""
     embedded = exists().where(

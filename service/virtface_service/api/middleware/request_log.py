@@ -70,7 +70,8 @@ class RequestLog:
 
     def _record(self, method: str, route: str, status: int, code: str | None, started: float) -> None:
         seconds = time.perf_counter() - started
-        self._metrics.on_request(method, route, status, seconds)
+        self._metrics.requests.labels(method, route, status).inc()
+        self._metrics.request_seconds.labels(method, route).observe(seconds)
         fields = {"method": method, "route": route, "status": status, "ms": round(seconds * 1000, 1)}
         if code:
             fields["code"] = code

@@ -6,33 +6,26 @@ from fastapi import Depends, Response
 
 from virtface_service.answers import Gallery, GalleryPage, Identification
 from virtface_service.api.auth import match_keys
+from virtface_service.api.routes import options
 from virtface_service.api.routes.contract import Call, Router, needs
-from virtface_service.api.routes.options import GalleryName, GallerySettings, IdentifyOptions, NoQuery, PageOptions
+from virtface_service.api.routes.options import GalleryName, NoQuery, Query
 from virtface_service.api.uploads.documents import Changes
 from virtface_service.api.uploads.reader import Form, Upload
 
 router = Router(prefix="/v1/galleries", tags=["galleries"])
 
-_SETTINGS = Changes(GallerySettings)
-_PROBE = Form(embeddings=True)
+_Settings = Annotated[dict[str, Any], Depends(Changes(options.GallerySettings))]
+_Probe = Annotated[list[Upload], Depends(Form(embeddings=True))]
 
 
-@router.get("", **needs("read", query=PageOptions))
-async def list_galleries(options: Annotated[PageOptions, Depends(PageOptions.read)], call: Call) -> GalleryPage:
+@router.get("", **needs("read"))
+async def list_galleries(query: Query[options.PageOptions], call: Call) -> GalleryPage:
     """A page of galleries. A key that is bound to one sees only that one."""
-    return await call.read(call.deployment.galleries.page, only=call.caller.gallery, **dict(options))
+    return await call.read(call.deployment.galleries.page, only=call.caller.gallery, **dict(query))
 
 
-@router.put(
-    "/{gallery}", **needs("write", "not_found", "model_mismatch", body=_SETTINGS, answers={201: {"model": Gallery}})
-)
-async def put_gallery(
-    gallery: GalleryName,
-    _: NoQuery,
-    settings: Annotated[dict[str, Any], Depends(_SETTINGS)],
-    call: Call,
-    response: Response,
-) -> Gallery:
+@router.put("/{gallery}", **needs("write", "not_found", "model_mismatch", answers={201: {"model": Gallery}}))
+async def put_gallery(gallery: GalleryName, _: NoQuery, settings: _Settings, call: Call, response: Response) -> Gallery:
     """Create a gallery (201) or change its settings (200). Repeating it changes nothing."""
     answer, created = await call.write(
         call.deployment.galleries.put, gallery, settings, admin=call.caller.scope == "admin"
@@ -53,18 +46,12 @@ async def delete_gallery(gallery: GalleryName, _: NoQuery, call: Call) -> None:
     await call.write(call.deployment.galleries.delete, gallery)
 
 
-@router.post(
-    "/{gallery}/identify",
-    **needs("match", "not_found", "model_mismatch", "multiple_faces", "not_live", query=IdentifyOptions, body=_PROBE),
-)
+@router.post("/{gallery}/identify", **needs("match", "not_found", "model_mismatch", "multiple_faces", "not_live"))
 async def identify(
-    gallery: GalleryName,
-    options: Annotated[IdentifyOptions, Depends(IdentifyOptions.read)],
-    probes: Annotated[list[Upload], Depends(_PROBE)],
-    call: Call,
+    gallery: GalleryName, query: Query[options.IdentifyOptions], probes: _Probe, call: Call
 ) -> Identification:
     """Name each face in a photo, or mark it as a stranger's."""
     source = probes[0].source()
-    answer = await call.match(call.deployment.matcher.identify, gallery, source, options.photo(), **options.others())
+    answer = await call.match(call.deployment.matcher.identify, gallery, source, query.photo(), **query.others())
     call.decisions.identified(answer, gallery)
     return match_keys.identification(answer) if call.caller.scope == "match" else answer

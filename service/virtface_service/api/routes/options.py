@@ -1,7 +1,7 @@
 """What each route can be told. An unknown option is refused: a misspelt `threshold` must not pass for the default."""
 
-from dataclasses import fields
-from typing import Annotated, Any, Self
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from fastapi import Depends, Path, Request
 from pydantic import BaseModel, ConfigDict, Field, RootModel
@@ -45,22 +45,35 @@ NoQuery = Annotated[None, Depends(_no_query)]
 
 
 class Options(BaseModel):
-    """`read` is a dependency. FastAPI's `Query()` inspects each field on each request, which takes far longer."""
-
     model_config = ConfigDict(extra="forbid")
 
-    @classmethod
-    async def read(cls, request: Request) -> Self:
+
+@dataclass(frozen=True)
+class QueryReader:
+    """A dependency. FastAPI's `Query()` inspects each field on each request, which takes far longer."""
+
+    shape: type[Options]
+
+    async def __call__(self, request: Request) -> Options:
         query = request.query_params
         repeated = {"where": query.getlist("where")} if "where" in query else {}
-        return validated(cls, {**query, **repeated}, "query")
+        return validated(self.shape, {**query, **repeated}, "query")
 
-    @classmethod
-    def openapi(cls) -> list[dict[str, Any]]:
+    def openapi(self) -> list[dict[str, Any]]:
         return [
             {"name": name, "in": "query", "description": schema.pop("description"), "schema": schema}
-            for name, schema in cls.model_json_schema()["properties"].items()
+            for name, schema in self.shape.model_json_schema()["properties"].items()
         ]
+
+
+if TYPE_CHECKING:
+    _Shape = TypeVar("_Shape", bound=Options)
+    Query = Annotated[_Shape, QueryReader]
+else:
+
+    class Query:
+        def __class_getitem__(cls, shape: type[Options]) -> object:
+            return Annotated[shape, Depends(QueryReader(shape))]
 
 
 _OF_PHOTOS = {field.name + side for field in fields(PhotoOptions) for side in ("", "_a", "_b")}
@@ -143,10 +156,10 @@ class SimilarOptions(Options):
     top_k: TopK = 5
 
 
-class GallerySettings(BaseModel):
+class GallerySettings(Options):
     """Fields left out stay as they are. A null rate returns to its default."""
 
-    model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{"fpir": 0.01, "store_crops": True}]})
+    model_config = ConfigDict(json_schema_extra={"examples": [{"fpir": 0.01, "store_crops": True}]})
 
     fmr: Fmr = None
     fpir: Fpir = None
@@ -166,12 +179,10 @@ class GallerySettings(BaseModel):
     )
 
 
-class PersonChanges(BaseModel):
+class PersonChanges(Options):
     """Fields left out stay as they are."""
 
-    model_config = ConfigDict(
-        extra="forbid", json_schema_extra={"examples": [{"name": "Ada", "metadata": {"floor": 3}}]}
-    )
+    model_config = ConfigDict(json_schema_extra={"examples": [{"name": "Ada", "metadata": {"floor": 3}}]})
 
     name: str | None = Field(None, description="A label, which unlike the id may change.")
     metadata: dict[str, Any] | None = Field(None, description="Any JSON object. It replaces the old one whole.")
@@ -188,7 +199,7 @@ class MetadataPatch(RootModel[dict[str, Any]]):
     model_config = ConfigDict(json_schema_extra={"examples": [{"floor": 4, "desk": None}]})
 
 
-class MergeTarget(BaseModel):
-    model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{"into": "ada-lovelace"}]})
+class MergeTarget(Options):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"into": "ada-lovelace"}]})
 
     into: str = Field(description="The id that stays. If nobody has it, the person is renamed.")

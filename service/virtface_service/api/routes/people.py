@@ -8,51 +8,32 @@ from virtface_models.errors import NotLive
 from virtface_models.pipeline.compare import Verification
 from virtface_service.answers import Enrolment, Person, PersonExport, PersonPage, SimilarPeople
 from virtface_service.api.auth import match_keys
+from virtface_service.api.routes import options
 from virtface_service.api.routes.contract import Call, Router, file_of, needs
-from virtface_service.api.routes.options import (
-    ClaimOptions,
-    EnrolOptions,
-    FaceId,
-    GalleryName,
-    MergeTarget,
-    MetadataPatch,
-    NoQuery,
-    PeopleOptions,
-    PersonChanges,
-    PersonId,
-    SimilarOptions,
-)
+from virtface_service.api.routes.options import FaceId, GalleryName, NoQuery, PersonId, Query
 from virtface_service.api.uploads.documents import Changes
 from virtface_service.api.uploads.reader import Form, Upload, Uploads
 from virtface_service.galleries.enrolment.enroller import Terms
 
 router = Router(prefix="/v1/galleries/{gallery}/people", tags=["people"])
 
-_FACES = Form(repeatable=True, embeddings=True, stored=True)
-_PROBE = Form(embeddings=True)
-_CHANGES = Changes(PersonChanges)
-_PATCH = Changes(MetadataPatch)
-_TARGET = Changes(MergeTarget)
+_Faces = Annotated[Uploads, Depends(Form(repeatable=True, embeddings=True, stored=True))]
+_Probe = Annotated[list[Upload], Depends(Form(embeddings=True))]
+_Changes = Annotated[dict[str, Any], Depends(Changes(options.PersonChanges))]
+_Patch = Annotated[dict[str, Any], Depends(Changes(options.MetadataPatch))]
+_Target = Annotated[dict[str, Any], Depends(Changes(options.MergeTarget))]
 _ONE_FACE_ERRORS = ("not_found", "model_mismatch", "no_face", "multiple_faces", "not_live")
 
 
-@router.post(
-    "/{person}/faces",
-    status_code=201,
-    **needs("write", *_ONE_FACE_ERRORS, "poor_quality", "duplicate_face", query=EnrolOptions, body=_FACES),
-)
+@router.post("/{person}/faces", status_code=201, **needs("write", *_ONE_FACE_ERRORS, "poor_quality", "duplicate_face"))
 async def enroll(
-    gallery: GalleryName,
-    person: PersonId,
-    options: Annotated[EnrolOptions, Depends(EnrolOptions.read)],
-    faces: Annotated[Uploads, Depends(_FACES)],
-    call: Call,
+    gallery: GalleryName, person: PersonId, query: Query[options.EnrolOptions], faces: _Faces, call: Call
 ) -> Enrolment:
     """Add faces to a person, who is created if new: all of them or none. A retry is safe, and gets the same ids."""
     sources = [face.source() for face in faces]
-    terms = Terms(faces.details, admin=call.caller.scope == "admin", **options.others())
+    terms = Terms(faces.details, admin=call.caller.scope == "admin", **query.others())
     try:
-        answer = await call.enrol(call.deployment.enroller.enroll, gallery, person, sources, options.photo(), terms)
+        answer = await call.enrol(call.deployment.enroller.enroll, gallery, person, sources, query.photo(), terms)
     except NotLive:
         call.decisions.checked_liveness(False)
         raise
@@ -60,27 +41,21 @@ async def enroll(
     return answer
 
 
-@router.post("/{person}/verify", **needs("match", *_ONE_FACE_ERRORS, query=ClaimOptions, body=_PROBE))
+@router.post("/{person}/verify", **needs("match", *_ONE_FACE_ERRORS))
 async def verify_person(
-    gallery: GalleryName,
-    person: PersonId,
-    options: Annotated[ClaimOptions, Depends(ClaimOptions.read)],
-    probes: Annotated[list[Upload], Depends(_PROBE)],
-    call: Call,
+    gallery: GalleryName, person: PersonId, query: Query[options.ClaimOptions], probes: _Probe, call: Call
 ) -> Verification:
     """Does a photo show this person? `face_a` is the photo's face, and `face_b` is null."""
     verify, source = call.deployment.matcher.verify, probes[0].source()
-    answer = await call.match(verify, gallery, person, source, options.photo(), **options.others())
+    answer = await call.match(verify, gallery, person, source, query.photo(), **query.others())
     call.decisions.verified(answer, gallery, person)
     return match_keys.verification(answer, of_pair=False) if call.caller.scope == "match" else answer
 
 
-@router.get("", **needs("read", "not_found", query=PeopleOptions))
-async def list_people(
-    gallery: GalleryName, options: Annotated[PeopleOptions, Depends(PeopleOptions.read)], call: Call
-) -> PersonPage:
+@router.get("", **needs("read", "not_found"))
+async def list_people(gallery: GalleryName, query: Query[options.PeopleOptions], call: Call) -> PersonPage:
     """A page of the gallery's people."""
-    return await call.read(call.deployment.people.page, gallery, **dict(options))
+    return await call.read(call.deployment.people.page, gallery, **dict(query))
 
 
 @router.get("/{person}", **needs("read", "not_found"))
@@ -89,30 +64,20 @@ async def get_person(gallery: GalleryName, person: PersonId, call: Call) -> Pers
     return await call.read(call.deployment.people.get, gallery, person)
 
 
-@router.patch("/{person}", **needs("write", "not_found", body=_CHANGES))
-async def update_person(
-    gallery: GalleryName,
-    person: PersonId,
-    _: NoQuery,
-    changes: Annotated[dict[str, Any], Depends(_CHANGES)],
-    call: Call,
-) -> Person:
+@router.patch("/{person}", **needs("write", "not_found"))
+async def update_person(gallery: GalleryName, person: PersonId, _: NoQuery, changes: _Changes, call: Call) -> Person:
     """Change a person's name, metadata or expiry."""
     return await call.write(call.deployment.people.update, gallery, person, changes)
 
 
-@router.patch("/{person}/metadata", **needs("write", "not_found", body=_PATCH))
-async def patch_metadata(
-    gallery: GalleryName, person: PersonId, _: NoQuery, patch: Annotated[dict[str, Any], Depends(_PATCH)], call: Call
-) -> Person:
+@router.patch("/{person}/metadata", **needs("write", "not_found"))
+async def patch_metadata(gallery: GalleryName, person: PersonId, _: NoQuery, patch: _Patch, call: Call) -> Person:
     """Change some keys of a person's metadata, and keep the others."""
     return await call.write(call.deployment.people.patch_metadata, gallery, person, patch)
 
 
-@router.post("/{person}/merge", **needs("write", "not_found", body=_TARGET))
-async def merge_person(
-    gallery: GalleryName, person: PersonId, _: NoQuery, target: Annotated[dict[str, Any], Depends(_TARGET)], call: Call
-) -> Person:
+@router.post("/{person}/merge", **needs("write", "not_found"))
+async def merge_person(gallery: GalleryName, person: PersonId, _: NoQuery, target: _Target, call: Call) -> Person:
     """Merge this person into another, or rename them. The target's name and metadata win, and the earlier expiry."""
     return await call.write(call.deployment.people.merge, gallery, person, target["into"])
 
@@ -123,12 +88,12 @@ async def export_person(gallery: GalleryName, person: PersonId, _: NoQuery, call
     return await call.read(call.deployment.people.export, gallery, person)
 
 
-@router.get("/{person}/similar", **needs("read", "not_found", "model_mismatch", query=SimilarOptions))
+@router.get("/{person}/similar", **needs("read", "not_found", "model_mismatch"))
 async def similar_people(
-    gallery: GalleryName, person: PersonId, options: Annotated[SimilarOptions, Depends(SimilarOptions.read)], call: Call
+    gallery: GalleryName, person: PersonId, query: Query[options.SimilarOptions], call: Call
 ) -> SimilarPeople:
     """The other people who look most like this one."""
-    return await call.read(call.deployment.people.similar, gallery, person, **dict(options))
+    return await call.read(call.deployment.people.similar, gallery, person, **dict(query))
 
 
 @router.delete("/{person}", status_code=204, response_class=Response, **needs("write", "not_found"))

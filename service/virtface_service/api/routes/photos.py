@@ -8,27 +8,18 @@ from virtface_models.pipeline.compare import Verification
 from virtface_service.answers import Embeddings
 from virtface_service.api.auth import match_keys
 from virtface_service.api.routes.contract import Call, Router, file_of, needs
-from virtface_service.api.routes.options import EmbedOptions, PairOptions, PreviewOptions
+from virtface_service.api.routes.options import EmbedOptions, PairOptions, PreviewOptions, Query
 from virtface_service.api.uploads.reader import Form, Upload
 
 router = Router(prefix="/v1", tags=["photos"])
 
-_PAIR = Form(("image_a", "image_b"), embeddings=True)
-_IMAGES = Form(repeatable=True)
-_IMAGE = Form()
+_Pair = Annotated[list[Upload], Depends(Form(("image_a", "image_b"), embeddings=True))]
+_Images = Annotated[list[Upload], Depends(Form(repeatable=True))]
+_Image = Annotated[list[Upload], Depends(Form())]
 
 
-@router.post(
-    "/verify",
-    **needs(
-        "match", "not_found", "no_face", "multiple_faces", "not_live", "model_mismatch", query=PairOptions, body=_PAIR
-    ),
-)
-async def verify(
-    options: Annotated[PairOptions, Depends(PairOptions.read)],
-    pair: Annotated[list[Upload], Depends(_PAIR)],
-    call: Call,
-) -> Verification:
+@router.post("/verify", **needs("match", "not_found", "no_face", "multiple_faces", "not_live", "model_mismatch"))
+async def verify(options: Query[PairOptions], pair: _Pair, call: Call) -> Verification:
     """Do two photos show the same person?"""
     run = call.compute if options.gallery is None and options.model is None else call.match
     answer = await run(
@@ -38,12 +29,8 @@ async def verify(
     return match_keys.verification(answer, of_pair=True) if call.caller.scope == "match" else answer
 
 
-@router.post("/embeddings", **needs("read", "not_found", "multiple_faces", query=EmbedOptions, body=_IMAGES))
-async def embed(
-    options: Annotated[EmbedOptions, Depends(EmbedOptions.read)],
-    images: Annotated[list[Upload], Depends(_IMAGES)],
-    call: Call,
-) -> Embeddings:
+@router.post("/embeddings", **needs("read", "not_found", "multiple_faces"))
+async def embed(options: Query[EmbedOptions], images: _Images, call: Call) -> Embeddings:
     """Every face of each image, with its embedding. One unreadable image of several gets its own `error`."""
     sources = [image.image_or_error() for image in images]
     answer = await call.match(call.deployment.photos.embed, sources, options.photo(), **options.others())
@@ -51,16 +38,8 @@ async def embed(
     return answer
 
 
-@router.post(
-    "/preview",
-    response_class=Response,
-    **needs("match", query=PreviewOptions, body=_IMAGE, answers=file_of("image/jpeg")),
-)
-async def preview(
-    options: Annotated[PreviewOptions, Depends(PreviewOptions.read)],
-    images: Annotated[list[Upload], Depends(_IMAGE)],
-    call: Call,
-) -> Response:
+@router.post("/preview", response_class=Response, **needs("match", answers=file_of("image/jpeg")))
+async def preview(options: Query[PreviewOptions], images: _Image, call: Call) -> Response:
     """The image as an upright JPEG that any browser shows.
 
     `X-Image-Width` and `X-Image-Height` give its full size, which is what boxes and landmarks refer to.

@@ -3,11 +3,11 @@
 from typing import Annotated, Any
 
 from fastapi import Depends, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from virtface_service.answers import Review
 from virtface_service.api.routes.contract import Call, Router, needs
-from virtface_service.api.routes.options import GalleryName, NoQuery, Options
+from virtface_service.api.routes.options import GalleryName, NoQuery, Options, Query
 from virtface_service.api.uploads.documents import Changes
 from virtface_service.galleries.base.validation import LONGEST_PAGE
 
@@ -18,27 +18,23 @@ class ReviewOptions(Options):
     limit: int = Field(100, ge=1, le=LONGEST_PAGE, description="The most findings of each kind to list.")
 
 
-class Dismissal(BaseModel):
-    model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{"id": "poor-5d1c09a37be2-17"}]})
+class Dismissal(Options):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"id": "poor-5d1c09a37be2-17"}]})
 
     id: str = Field(description="A finding's, as the review gave it.")
 
 
-_DISMISSAL = Changes(Dismissal)
+_Dismissal = Annotated[dict[str, Any], Depends(Changes(Dismissal))]
 
 
-@router.get("", **needs("read", "not_found", "model_mismatch", query=ReviewOptions))
-async def review_gallery(
-    gallery: GalleryName, options: Annotated[ReviewOptions, Depends(ReviewOptions.read)], call: Call
-) -> Review:
+@router.get("", **needs("read", "not_found", "model_mismatch"))
+async def review_gallery(gallery: GalleryName, options: Query[ReviewOptions], call: Call) -> Review:
     """Find duplicates, mislabelled and poor faces, and measure the false-match rate. It may take a minute or more."""
     # Like a batch of photos it takes its turns on the photo threads, and it must not hold one of the readers'.
     return await call.enrol(call.deployment.reviewer.review, gallery, **dict(options))
 
 
-@router.post("/dismiss", status_code=204, response_class=Response, **needs("write", "not_found", body=_DISMISSAL))
-async def dismiss_finding(
-    gallery: GalleryName, _: NoQuery, dismissal: Annotated[dict[str, Any], Depends(_DISMISSAL)], call: Call
-) -> None:
+@router.post("/dismiss", status_code=204, response_class=Response, **needs("write", "not_found"))
+async def dismiss_finding(gallery: GalleryName, _: NoQuery, dismissal: _Dismissal, call: Call) -> None:
     """Keep a finding out of later reviews. Repeating it changes nothing."""
     await call.write(call.deployment.reviewer.dismiss, gallery, dismissal["id"])

@@ -2,7 +2,7 @@
 
 import asyncio
 import io
-from typing import Self
+from contextlib import AbstractContextManager
 
 from starlette.requests import Request
 
@@ -31,7 +31,7 @@ class Buffer:
             raise Overloaded("Too many uploads are in memory. Nothing was done; try again shortly.")
 
 
-class Body:
+class Body(AbstractContextManager["Body"]):
     """Its bytes count against the buffer until its `with` block ends."""
 
     def __init__(self, request: Request) -> None:
@@ -73,9 +73,6 @@ class Body:
         while chunk := await self.read():
             whole.write(chunk)
         return whole.getvalue()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._buffer.add(-self._received)

@@ -1,4 +1,4 @@
-"""JSON bodies, whatever their Content-Type says: `curl -d` calls them forms."""
+"""JSON bodies, whatever their Content-Type says: `curl -d` calls them forms. Also an enrolment's details."""
 
 import codecs
 from collections.abc import AsyncIterator
@@ -12,8 +12,15 @@ from starlette.requests import Request
 from virtface_models.errors import InvalidRequest, TooLarge
 from virtface_service.api.problems import validated
 from virtface_service.api.uploads.body import Body
+from virtface_service.galleries.base.validation import METADATA_BYTES
 from virtface_service.settings import MIB
 
+_KEPT = "Keys that the person has already, and that are left out here, stay."
+DETAILS: dict[str, dict[str, Any]] = {
+    "name": {"type": "string", "description": "The person's name."},
+    "metadata": {"type": "object", "description": f"A JSON object. {_KEPT}"},
+    "expires_at": {"type": "string", "format": "date-time", "description": "When the person is to be erased."},
+}
 _HOW = "Send one JSON object, in UTF-8 and not compressed."
 
 
@@ -53,3 +60,17 @@ class Changes:
 
     def openapi(self) -> dict[str, Any]:
         return {"content": {"application/json": {"schema": self.shape.model_json_schema()}}}
+
+
+def detail_from_form(name: str, data: bytes) -> Any:
+    """None for a field that was left blank."""
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InvalidRequest(f"`{name}` is not UTF-8. Send it as UTF-8 text.", field=name) from None
+    if name != "metadata" or not text:
+        return text or None
+    try:
+        return parse_object(data, most_values=METADATA_BYTES)
+    except InvalidRequest:
+        raise InvalidRequest('`metadata` is no JSON object. Write it like {"floor": 3}.', field=name) from None

@@ -17,8 +17,7 @@ from virtface_models.errors import Forbidden, InvalidRequest, TooLarge, Unsuppor
 from virtface_models.imaging.formats import format_of
 from virtface_models.pipeline.decode import decode_base64
 from virtface_service.api.uploads.body import Body
-from virtface_service.api.uploads.details import DETAILS, detail_from_form
-from virtface_service.api.uploads.documents import is_json, parse_object
+from virtface_service.api.uploads.documents import DETAILS, detail_from_form, is_json, parse_object
 from virtface_service.api.uploads.multipart import Part, read_parts
 from virtface_service.settings import MIB, Settings
 
@@ -100,11 +99,7 @@ class Form:
         files = dict.fromkeys(self.images, {"type": "array", "items": file} if self.repeatable else file)
         fields = dict.fromkeys(self.images, one_or_many(text)) | dict.fromkeys(self.vectors, one_or_many(vector))
         if self.embeddings:
-            fields["model"] = {
-                "type": "string",
-                "description": "An embedding's pack.",
-                "examples": [MODEL_EXAMPLE],
-            }
+            fields["model"] = {"type": "string", "description": "An embedding's pack.", "examples": [MODEL_EXAMPLE]}
         files, fields = files | self.details, fields | self.details
         content: dict[str, Any] = {
             "multipart/form-data": {"schema": {"type": "object", "properties": files, "required": self.images}},

@@ -7,7 +7,7 @@ database, and hands its photos over one at a time. Requests therefore take turns
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import ParamSpec, TypeVar
+from typing import NamedTuple, ParamSpec, TypeVar
 
 from starlette.requests import Request
 
@@ -75,11 +75,10 @@ class Pools:
 
     def _admit(self, queue: Queue, requests: int) -> None:
         queue.admitted += requests
-        self._metrics.on_queues(
-            photos=max(0, self.photos.queue.admitted + self.enrolling.queue.admitted - self._cores),
-            records=self.reading.queue.waiting() + self.writing.queue.waiting(),
-            keys=self.keys.queue.waiting(),
-        )
+        queued = self._metrics.queued
+        queued["photos"].set(max(0, self.photos.queue.admitted + self.enrolling.queue.admitted - self._cores))
+        queued["records"].set(self.reading.queue.waiting() + self.writing.queue.waiting())
+        queued["keys"].set(self.keys.queue.waiting())
 
     def close(self) -> None:
         # The photo threads stop last, since the others hand them work.
@@ -87,25 +86,12 @@ class Pools:
             pool.threads.shutdown(cancel_futures=True)
 
 
-class Work:
-    """Runs one request's use case on the pool that suits it. Read the request's body first."""
+class Lane(NamedTuple):
+    """Runs one request's use case on one of the pools."""
 
-    def __init__(self, pools: Pools, request: Request) -> None:
-        self._pools = pools
-        self._request = request
+    pools: Pools
+    pool: Pool
+    request: Request
 
-    async def compute(self, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """For a photo or a pair, with no database."""
-        return await self._pools.run(self._pools.photos, partial(work, *args, **kwargs), self._request)
-
-    async def match(self, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await self._pools.run(self._pools.matching, partial(work, *args, **kwargs), self._request)
-
-    async def enrol(self, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await self._pools.run(self._pools.enrolling, partial(work, *args, **kwargs), self._request)
-
-    async def read(self, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await self._pools.run(self._pools.reading, partial(work, *args, **kwargs), self._request)
-
-    async def write(self, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await self._pools.run(self._pools.writing, partial(work, *args, **kwargs), self._request)
+    async def __call__(self, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self.pools.run(self.pool, partial(work, *args, **kwargs), self.request)

@@ -11,7 +11,6 @@ import typer
 from virtface_models.errors import InvalidRequest
 from virtface_models.terminal import note, progress, say, say_json
 from virtface_service.cli import options
-from virtface_service.cli.flag_groups import grouped
 
 if TYPE_CHECKING:
     from virtface_service.clustering.sorting import Seen, Sorting
@@ -22,7 +21,6 @@ _COLUMNS = ("source", "x", "y", "width", "height", "person", "photo", "left_out"
 
 
 @commands.command()
-@grouped
 def cluster(
     paths: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Folders of photos, at any depth.")],
     out: Annotated[Path, typer.Option(help="A new folder, for <person>/<photo>.")],

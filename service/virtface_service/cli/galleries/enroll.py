@@ -9,7 +9,6 @@ import typer
 from virtface_models.errors import InvalidRequest
 from virtface_models.terminal import note, progress, say, say_json
 from virtface_service.cli import options
-from virtface_service.cli.flag_groups import grouped
 
 if TYPE_CHECKING:
     from virtface_service.galleries.importing.run import Foreseen, Report
@@ -18,7 +17,6 @@ commands = typer.Typer()
 
 
 @commands.command()
-@grouped
 def enroll(
     gallery: Annotated[str, typer.Argument(help="The gallery's name. It is created if absent.")],
     source: Annotated[Path, typer.Argument(help="A folder or a zip of <person>/<photo>.")],
@@ -80,7 +78,7 @@ def enroll(
                 extra = {"gallery": state.to_json()}
                 summary = [f"Gallery '{state.name}': people {state.people}, faces {state.faces}."]
     if as_json:
-        say_json({**report.to_json(), **extra, "dry_run": dry_run})
+        say_json({**asdict(report), **extra, "dry_run": dry_run})
     else:
         _show(report, summary, dry_run)
     if skipped:

@@ -8,7 +8,6 @@ import typer
 from virtface_models.errors import InvalidRequest, ModelMismatch, NotFound, Unavailable, VirtfaceError
 from virtface_models.terminal import note, say, say_json
 from virtface_service.cli import options
-from virtface_service.cli.flag_groups import grouped
 from virtface_service.galleries import MOST_CANDIDATES
 
 if TYPE_CHECKING:
@@ -18,7 +17,6 @@ commands = typer.Typer()
 
 
 @commands.command()
-@grouped
 def identify(
     gallery: Annotated[str, typer.Argument(help="The gallery to search.")],
     photos: Annotated[list[Path], typer.Argument(metavar="PHOTO...", help="Photos, or folders of them.")],

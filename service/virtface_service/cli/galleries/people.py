@@ -10,21 +10,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from virtface_models.errors import InvalidRequest
-from virtface_models.terminal import note, say, say_json
+from virtface_models.terminal import note, say, say_json, say_result
 from virtface_service.cli import options
-from virtface_service.cli.flag_groups import grouped
 from virtface_service.galleries import MOST_CANDIDATES
 
 if TYPE_CHECKING:
     from virtface_service.answers import Person
     from virtface_service.deployment import Deployment
 
-commands = typer.Typer()
-people = typer.Typer(
+commands = typer.Typer(
+    name="people",
     help="List, change, merge, export and delete a gallery's people.\n\nExample: virtface people list staff",
     no_args_is_help=True,
 )
-commands.add_typer(people, name="people")
 
 Id = Annotated[str, typer.Argument(help="The person's id.")]
 Name = Annotated[str | None, typer.Option("--name", help="A label, which unlike the id may change. '' removes it.")]
@@ -36,8 +34,7 @@ Expires = Annotated[
 ]
 
 
-@people.command("list")
-@grouped
+@commands.command("list")
 def list_people(
     gallery: options.Gallery,
     q: Annotated[str | None, typer.Option("--q", help="Keep people whose id or name holds this text.")] = None,
@@ -69,8 +66,7 @@ def list_people(
         note("Nobody was found.")
 
 
-@people.command()
-@grouped
+@commands.command()
 def show(gallery: options.Gallery, person: Id, site: options.Records, as_json: options.Json = False) -> None:
     """Show a person's name, metadata and faces.
 
@@ -80,8 +76,7 @@ def show(gallery: options.Gallery, person: Id, site: options.Records, as_json: o
         _show(deployment.people.get(gallery, person), as_json)
 
 
-@people.command()
-@grouped
+@commands.command()
 def add(
     gallery: options.Gallery,
     person: Id,
@@ -117,8 +112,7 @@ def add(
         note(f"warning: {warning}")
 
 
-@people.command("set")
-@grouped
+@commands.command("set")
 def set_person(
     gallery: options.Gallery,
     person: Id,
@@ -147,8 +141,7 @@ def set_person(
     _show(changed, as_json)
 
 
-@people.command()
-@grouped
+@commands.command()
 def merge(
     gallery: options.Gallery,
     person: Id,
@@ -164,8 +157,7 @@ def merge(
         _show(deployment.people.merge(gallery, person, into), as_json)
 
 
-@people.command()
-@grouped
+@commands.command()
 def similar(
     gallery: options.Gallery,
     person: Id,
@@ -190,8 +182,7 @@ def similar(
     Table(f"Nearest to {found.person}{threshold}", ["person", "name", "similarity"], rows).say()
 
 
-@people.command()
-@grouped
+@commands.command()
 def export(
     gallery: options.Gallery,
     person: Id,
@@ -213,11 +204,10 @@ def export(
     with open(out, "x", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
         json.dump(document.to_json(), file, ensure_ascii=False)
     faces = len(document.faces)
-    say_json({"out": str(out), "faces": faces}) if as_json else say(f"Wrote {out}: faces {faces}.")
+    say_result(as_json, {"out": str(out), "faces": faces}, f"Wrote {out}: faces {faces}.")
 
 
-@people.command()
-@grouped
+@commands.command()
 def delete(
     gallery: options.Gallery,
     person: Id,
@@ -236,7 +226,7 @@ def delete(
         else:
             deployment.people.delete_face(gallery, person, face)
     what = f"'{person}'" if face is None else f"face {face} of '{person}'"
-    say_json({"person": person, "face_id": face, "deleted": True}) if as_json else say(f"Erased {what}.")
+    say_result(as_json, {"person": person, "face_id": face, "deleted": True}, f"Erased {what}.")
 
 
 @contextmanager
@@ -272,14 +262,12 @@ def _metadata_text(person: "Person") -> str:
 
 
 def _show(person: "Person", as_json: bool) -> None:
-    if as_json:
-        say_json(person.to_json())
-        return
-    say(person.person + (f" ({person.name})" if person.name else ""))
+    lines = [person.person + (f" ({person.name})" if person.name else "")]
     if person.metadata:
-        say(f"  metadata: {_metadata_text(person)}")
+        lines.append(f"  metadata: {_metadata_text(person)}")
     if person.expires_at:
-        say(f"  expires: {person.expires_at:%Y-%m-%dT%H:%M:%SZ}")
+        lines.append(f"  expires: {person.expires_at:%Y-%m-%dT%H:%M:%SZ}")
     for face in person.faces:
         flags = "".join(f", {flag.code}" for flag in face.quality.flags) if face.quality else ""
-        say(f"  face {face.id}: enrolled {face.created_at:%Y-%m-%d}{flags}")
+        lines.append(f"  face {face.id}: enrolled {face.created_at:%Y-%m-%d}{flags}")
+    say_result(as_json, person.to_json(), *lines)

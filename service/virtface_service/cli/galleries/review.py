@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from virtface_models.terminal import note, progress, say, say_json
+from virtface_models.terminal import note, progress, say, say_json, say_result
 from virtface_service.cli import options
 
 if TYPE_CHECKING:
@@ -20,22 +20,19 @@ def review(
     dismiss: Annotated[
         list[str] | None, typer.Option(help="Only dismiss the finding with this id, for good. Repeatable.")
     ] = None,
-    model: options.Model = None,
-    data_dir: options.DataDir = None,
-    database_url: options.DatabaseUrl = None,
+    *,
+    site: options.Packs,
     as_json: options.Json = False,
 ) -> None:
     """Find one person under two ids, photos under the wrong person and poor faces, and measure false matches.
 
     Example: virtface review staff
     """
-    from virtface_service.deployment import Deployment
-
-    with Deployment(data_dir=data_dir, database_url=database_url, model=model) as deployment:
+    with site.open() as deployment:
         if dismiss:
             for finding in dismiss:
                 deployment.reviewer.dismiss(gallery, finding)
-            say_json({"dismissed": dismiss}) if as_json else say(f"Dismissed: {', '.join(dismiss)}.")
+            say_result(as_json, {"dismissed": dismiss}, f"Dismissed: {', '.join(dismiss)}.")
             return
         with progress("Comparing") as advance:
             found = deployment.reviewer.review(gallery, limit=limit, progress=advance)

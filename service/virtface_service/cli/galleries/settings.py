@@ -6,31 +6,27 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from virtface_models.errors import InvalidRequest
-from virtface_models.terminal import note, say, say_json
+from virtface_models.terminal import note, say_json, say_result
 from virtface_service.cli import options
-from virtface_service.cli.flag_groups import grouped
 
 if TYPE_CHECKING:
     from virtface_service.answers import Gallery
 
-commands = typer.Typer()
-galleries = typer.Typer(
+commands = typer.Typer(
+    name="galleries",
     help="List galleries and change their settings.\n\nExample: virtface galleries set staff --protected",
     no_args_is_help=True,
 )
-commands.add_typer(galleries, name="galleries")
 
 _SWITCHES = ("store_crops", "require_liveness", "protected", "unique")
 
 
-@galleries.command("list")
-@grouped
+@commands.command("list")
 def list_galleries(*, site: options.Records, as_json: options.Json = False) -> None:
     """List the galleries, with their sizes and settings.
 
     Example: virtface galleries list
     """
-
     with site.open() as deployment:
         page = deployment.galleries.page()
         found = list(page.items)
@@ -45,8 +41,7 @@ def list_galleries(*, site: options.Records, as_json: options.Json = False) -> N
         note("There are no galleries. `virtface enroll` makes one.")
 
 
-@galleries.command("set")
-@grouped
+@commands.command("set")
 def set_gallery(
     context: typer.Context,
     gallery: Annotated[str, typer.Argument(help="The gallery's name.")],
@@ -69,7 +64,6 @@ def set_gallery(
 
     Example: virtface galleries set staff --fpir 0.001 --protected
     """
-
     settings = {name: value for name in ("fmr", "fpir", *_SWITCHES) if (value := context.params[name]) is not None}
     if retention_days is not None:
         if not re.fullmatch(r"[0-9]{1,9}|never", retention_days):
@@ -86,17 +80,15 @@ def set_gallery(
         _show("Created" if created else "Saved", [changed])
 
 
-@galleries.command("erase-expired")
-@grouped
+@commands.command("erase-expired")
 def erase_expired(*, site: options.Records, as_json: options.Json = False) -> None:
     """Erase everyone who is past their expiry or their gallery's retention. A running server does so by itself.
 
     Example: virtface galleries erase-expired
     """
-
     with site.open() as deployment:
         erased = deployment.erase_expired()
-    say_json({"erased": erased}) if as_json else say(f"People erased: {erased}.")
+    say_result(as_json, {"erased": erased}, f"People erased: {erased}.")
 
 
 def _show(title: str, found: "list[Gallery]") -> None:

@@ -19,14 +19,12 @@ from virtface_service.answers import EnrolledFace, Enrolment
 from virtface_service.audit import audit
 from virtface_service.galleries.base import validation
 from virtface_service.galleries.base.answering import found_fields, stored_fields
-from virtface_service.galleries.base.finding import GalleryChanged, current_person, find_gallery, retried, still_same
-from virtface_service.galleries.base.indexes import Indexes
+from virtface_service.galleries.base.finding import GalleryChanged, current_person, retried, still_same
+from virtface_service.galleries.base.use_case import UseCase
 from virtface_service.galleries.enrolment.lookalikes import Lookalikes, NewFace
 from virtface_service.galleries.people.writing import claim_id, erase_faces, faces_of, rewrite_person, same_metadata
 from virtface_service.jobs import check_wanted
-from virtface_service.packs_in_use import PacksInUse
 from virtface_service.store import change_log, face_rows, person_rows
-from virtface_service.store.database import Database
 from virtface_service.store.face_rows import FaceRow
 from virtface_service.store.gallery_rows import GalleryRow
 from virtface_service.store.person_rows import PersonRow
@@ -94,12 +92,7 @@ class PreparedFaces:
         )
 
 
-class Enroller:
-    def __init__(self, database: Database, packs: PacksInUse, indexes: Indexes) -> None:
-        self._database = database
-        self._packs = packs
-        self._indexes = indexes
-
+class Enroller(UseCase):
     @retried
     def enroll(
         self,
@@ -124,8 +117,7 @@ class Enroller:
     ) -> PreparedFaces:
         """`labels` name the sources in errors and warnings, in place of their fields and positions."""
         person = validation.person_id(person)
-        with self._database.reading() as connection:
-            gallery = find_gallery(connection, name)
+        gallery = self._find(name)
         if not sources:
             raise InvalidRequest("There is nothing to enrol. Send an `image` or an `embedding`.")
         engine = self._packs.engine(self._packs.of(gallery))

@@ -4,9 +4,9 @@ Each write is one transaction, and a photo is known again by its digest. So a ru
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from itertools import groupby, islice
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from virtface_models.errors import InvalidRequest, ModelMismatch, NotFound, Unavailable, VirtfaceError
 from virtface_models.labelled.bulk import each_result
@@ -34,9 +34,6 @@ class Report:
 
     def skip(self, person: str, photo: File, error: VirtfaceError) -> None:
         self.skipped.append(Skipped(photo.label, error.code, error.detail.removeprefix(f"{photo.label}: "), person))
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
 
 
 @dataclass(frozen=True)

@@ -9,18 +9,19 @@ import numpy as np
 from virtface_models.embedding import Embedding
 from virtface_models.engine import field_of
 from virtface_models.errors import NotFound, naming
-from virtface_models.faces import Template
+from virtface_models.faces import Face, Template
 from virtface_models.imaging.crops import decode_crop
 from virtface_models.options import PhotoOptions
-from virtface_models.pipeline.compare import Verification, compare
+from virtface_models.pipeline.compare import Verification, compare, several_faces
 from virtface_models.pipeline.decide import decide, decide_search
 from virtface_models.pipeline.pair_rule import Ruling
-from virtface_service.answers import Identification
+from virtface_service.answers import Candidate, Identification, IdentifiedFace
 from virtface_service.galleries import MOST_CANDIDATES
 from virtface_service.galleries.base import validation
-from virtface_service.galleries.base.answering import identified_face
+from virtface_service.galleries.base.answering import candidate_fields
 from virtface_service.galleries.base.finding import GalleryChanged, find_gallery, find_person, retried, still_same
 from virtface_service.galleries.base.indexes import Indexes, Neighbour
+from virtface_service.galleries.base.use_case import UseCase
 from virtface_service.galleries.base.where import Where
 from virtface_service.galleries.matching.photos import faces_in
 from virtface_service.galleries.matching.thresholds import Thresholds
@@ -32,13 +33,11 @@ from virtface_service.store.gallery_rows import GalleryRow
 _CHECKED_FOR_COPIES = 3
 
 
-class Matcher:
+class Matcher(UseCase):
     def __init__(
         self, database: Database, packs: PacksInUse, indexes: Indexes, on_stage: Callable[[str, float], None] | None
     ) -> None:
-        self._database = database
-        self._packs = packs
-        self._indexes = indexes
+        super().__init__(database, packs, indexes)
         self._on_stage = on_stage
 
     @retried
@@ -87,8 +86,7 @@ class Matcher:
         """Every face of the photo, or just the one that is chosen, among the people who meet `where`."""
         top_k, among = validation.count(top_k, "top_k", MOST_CANDIDATES), Where.parse(where)
         try:
-            with self._database.reading() as connection:
-                gallery = find_gallery(connection, name)
+            gallery = self._find(name)
         except NotFound:
             self._indexes.drop_deleted()  # Another process may have deleted it.
             self._packs.free_unused()
@@ -108,7 +106,7 @@ class Matcher:
         ]
         if probes and self._on_stage:
             self._on_stage("search", time.perf_counter() - started)
-        faces = tuple(map(identified_face, (probe.face for probe in probes), nearest, rulings))
+        faces = tuple(map(_identified, (probe.face for probe in probes), nearest, rulings))
         return Identification(faces=faces, **vars(decision))
 
     def _probes(
@@ -126,3 +124,18 @@ def _require_checked(gallery: GalleryRow, probes: Sequence[Template]) -> None:
     """`require_liveness` may have been turned on while the photo waited for its turn."""
     if gallery.require_liveness and any(probe.face is None or probe.face.liveness is None for probe in probes):
         raise GalleryChanged
+
+
+def _identified(face: Face | None, nearest: Sequence[Neighbour], ruling: Ruling) -> IdentifiedFace:
+    not_live = face.not_live if face else None
+    unclear = several_faces(face) if face and face.ambiguous else None
+    candidates = tuple(Candidate(**candidate_fields(neighbour)) for neighbour in nearest)
+    return IdentifiedFace(
+        **(face.shown() if face else {}),
+        match=candidates[0] if nearest and not not_live and ruling.admits(nearest[0].similarity) else None,
+        candidates=candidates,
+        threshold=ruling.decision.threshold,
+        false_match_rate=ruling.decision.false_match_rate,
+        extrapolated=ruling.decision.extrapolated,
+        flags=tuple(filter(None, (not_live, unclear, *ruling.flags))),
+    )

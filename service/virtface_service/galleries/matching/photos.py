@@ -18,19 +18,12 @@ from virtface_models.faces import EmbeddedFace, Face
 from virtface_models.options import PhotoOptions
 from virtface_models.pipeline.compare import Verification
 from virtface_service.answers import EmbeddedImage, Embeddings, Problem
-from virtface_service.galleries.base.finding import find_gallery, retried
-from virtface_service.galleries.base.indexes import Indexes
+from virtface_service.galleries.base.finding import retried
+from virtface_service.galleries.base.use_case import UseCase
 from virtface_service.galleries.matching.thresholds import gallery_crowding
-from virtface_service.packs_in_use import PacksInUse
-from virtface_service.store.database import Database
 
 
-class Photos:
-    def __init__(self, database: Database, packs: PacksInUse, indexes: Indexes) -> None:
-        self._database = database
-        self._packs = packs
-        self._indexes = indexes
-
+class Photos(UseCase):
     @retried
     def verify(
         self,
@@ -46,8 +39,7 @@ class Photos:
         if gallery is None:
             engine = self._packs.engine(self._packs.in_use(model))
             return engine.verify_pair(sources, options, fmr=fmr, threshold=threshold)
-        with self._database.reading() as connection:
-            row = find_gallery(connection, gallery)
+        row = self._find(gallery)
         pack, fmr = self._packs.of(row), row.fmr if fmr is None else fmr
         if model not in (None, pack.id, pack.name):
             raise ModelMismatch(f"The gallery uses the model {pack.id}. Leave `model` out.", field="model")

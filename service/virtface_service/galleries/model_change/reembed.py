@@ -20,6 +20,7 @@ from virtface_models.pipeline.decide import decide_search
 from virtface_models.terminal import Progress
 from virtface_service.audit import audit
 from virtface_service.galleries.base.finding import GalleryChanged, find_gallery, retried, still_same
+from virtface_service.galleries.base.use_case import UseCase
 from virtface_service.galleries.model_change.labelled import GalleryFaces
 from virtface_service.packs_in_use import PacksInUse
 from virtface_service.store import change_log, face_rows, gallery_rows, pack_rows
@@ -53,61 +54,59 @@ class Move:
     warnings: tuple[str, ...] = ()
 
 
-def reembed(
-    database: Database,
-    packs: PacksInUse,
-    gallery: str | None,
-    *,
-    force: bool,
-    dry_run: bool,
-    progress: Progress | None,
-    on_warning: Callable[[str], None] | None,
-) -> list[Move]:
-    """Move one gallery, or all, to the deployment's own pack. Once all have moved, it becomes the recorded choice.
+class Reembedder(UseCase):
+    def reembed(
+        self,
+        gallery: str | None = None,
+        *,
+        force: bool = False,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+        on_warning: Callable[[str], None] = lambda _: None,
+    ) -> list[Move]:
+        """Move one gallery, or all, to the deployment's own pack. Once all have, it is the recorded choice.
 
-    `on_warning` is told before each move, while it can still be interrupted.
-    """
-    pack = packs.own()[0]
-    if pack.calibration is None:
-        raise InvalidRequest(
-            f"The pack {pack.name} has no measured error rates, so galleries on it could decide nothing by themselves. "
-            "Run `virtface calibrate` first."
-        )
-    with database.reading() as connection:
-        rows = gallery_rows.listed(connection) if gallery is None else [find_gallery(connection, gallery)]
-    moves = []
-    for row in rows:
-        try:
-            comparison = _compared(database, packs, row)
-            warnings = _warnings(row, pack, comparison)
-            if on_warning:
+        `on_warning` is told before each move, while it can still be interrupted.
+        """
+        pack = self._packs.own()[0]
+        if pack.calibration is None:
+            raise InvalidRequest(
+                f"The pack {pack.name} has no measured error rates, so galleries on it could decide nothing by "
+                "themselves. Run `virtface calibrate` first."
+            )
+        with self._database.reading() as connection:
+            rows = gallery_rows.listed(connection) if gallery is None else [find_gallery(connection, gallery)]
+        moves = []
+        for row in rows:
+            try:
+                comparison = self._compared(row)
+                warnings = _warnings(row, pack, comparison)
                 for warning in warnings:
                     on_warning(warning)
-            mover = _Mover(database, packs, row, force, progress)
-            move = mover.rehearse() if dry_run else mover.run()
-            moves.append(replace(move, comparison=comparison, warnings=warnings))
-        except (NotFound, GalleryChanged):
-            with database.reading() as connection:
-                if gallery is not None or row.id in gallery_rows.ids(connection, deleted=False):
-                    raise
-    if gallery is None and not dry_run and all(move.switched for move in moves):
-        with database.writing() as connection:
-            pack_rows.choose(connection, pack_rows.Choice(packs.keep(connection, pack), None), overrule=True)
-    return moves
+                mover = _Mover(self._database, self._packs, row, force, progress)
+                move = mover.rehearse() if dry_run else mover.run()
+                moves.append(replace(move, comparison=comparison, warnings=warnings))
+            except (NotFound, GalleryChanged):
+                with self._database.reading() as connection:
+                    if gallery is not None or row.id in gallery_rows.ids(connection, deleted=False):
+                        raise
+        if gallery is None and not dry_run and all(move.switched for move in moves):
+            with self._database.writing() as connection:
+                pack_rows.choose(connection, pack_rows.Choice(self._packs.keep(connection, pack), None), overrule=True)
+        return moves
 
-
-def _compared(database: Database, packs: PacksInUse, gallery: GalleryRow) -> Switch | None:
-    try:
-        pack = packs.of(gallery)
-    except ModelMismatch:  # Its pack is lost, and moving is the cure.
-        return None
-    if pack.calibration is None:
-        return None
-    engine = packs.engine(packs.own()[0])
-    old = retried(GalleryFaces)(database, gallery, pack, most=_COMPARED_FACES).faces
-    sides = (pack, old), (engine.pack, old if engine.pack.id == pack.id else old.embedded_by(engine))
-    # Each at its own threshold for identify, since a recalibrated pack differs in nothing else.
-    return weigh_switch([(*side, decide_search(side[0], fpir=gallery.fpir, faces=gallery.faces)) for side in sides])
+    def _compared(self, gallery: GalleryRow) -> Switch | None:
+        try:
+            pack = self._packs.of(gallery)
+        except ModelMismatch:  # Its pack is lost, and moving is the cure.
+            return None
+        if pack.calibration is None:
+            return None
+        engine = self._packs.engine(self._packs.own()[0])
+        old = retried(GalleryFaces)(self._database, gallery, pack, most=_COMPARED_FACES).faces
+        sides = (pack, old), (engine.pack, old if engine.pack.id == pack.id else old.embedded_by(engine))
+        # Each at its own threshold for identify, since a recalibrated pack differs in nothing else.
+        return weigh_switch([(*side, decide_search(side[0], fpir=gallery.fpir, faces=gallery.faces)) for side in sides])
 
 
 def _warnings(gallery: GalleryRow, pack: Pack, comparison: Switch | None) -> tuple[str, ...]:

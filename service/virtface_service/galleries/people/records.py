@@ -1,42 +1,53 @@
-"""Reads, changes, merges and deletes the people of a gallery."""
+"""Reads, exports, changes, merges and deletes the people of a gallery."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from sqlalchemy import Connection
 
 from virtface_models.errors import NotFound
-from virtface_models.imaging.crops import MEDIA_TYPE
-from virtface_service.answers import Person, PersonExport, PersonPage, SimilarPeople, StoredFace
+from virtface_models.imaging.crops import MEDIA_TYPE, png_url
+from virtface_models.pipeline.decide import decide_search
+from virtface_service.answers import (
+    ExportedFace,
+    Person,
+    PersonExport,
+    PersonPage,
+    SimilarPeople,
+    SimilarPerson,
+    StoredFace,
+)
 from virtface_service.audit import audit
 from virtface_service.galleries import MOST_CANDIDATES
 from virtface_service.galleries.base import validation
-from virtface_service.galleries.base.answering import stored_fields
+from virtface_service.galleries.base.answering import candidate_fields, stored_fields
 from virtface_service.galleries.base.finding import find_gallery, find_person, retried
-from virtface_service.galleries.base.indexes import Indexes
+from virtface_service.galleries.base.use_case import UseCase
 from virtface_service.galleries.base.where import Where
-from virtface_service.galleries.people.export import export
-from virtface_service.galleries.people.merging import merge, merge_patch
-from virtface_service.galleries.people.similar import similar
-from virtface_service.galleries.people.writing import claim_id, erase_faces, erase_people, rewrite_person
+from virtface_service.galleries.people.writing import (
+    claim_id,
+    erase_faces,
+    erase_people,
+    faces_of,
+    merge,
+    merge_patch,
+    rewrite_person,
+)
 from virtface_service.jobs import check_wanted
-from virtface_service.packs_in_use import PacksInUse
-from virtface_service.store import face_rows, person_rows
-from virtface_service.store.database import Database
+from virtface_service.store import dismissal_rows, face_rows, person_rows
 from virtface_service.store.face_rows import FaceRow
 from virtface_service.store.gallery_rows import GalleryRow
 from virtface_service.store.person_rows import PersonRow
+from virtface_service.store.schema import now
 
 _LARGEST_BATCH = 2000
+_FACES_COMPARED = 32
+"""Each takes a search, so only the person's newest are used."""
 
 
-class People:
-    def __init__(self, database: Database, packs: PacksInUse, indexes: Indexes) -> None:
-        self._database = database
-        self._packs = packs
-        self._indexes = indexes
-
+class People(UseCase):
     def page(
         self,
         gallery: str,
@@ -65,14 +76,29 @@ class People:
         with self._database.reading() as connection:
             row = find_gallery(connection, gallery)
             found = find_person(connection, row, person)
-            document = export(connection, row, found)
+            document = _exported(connection, row, found)
         audit("person_exported", row, person_number=found.number)
         return document
 
     @retried
-    def similar(self, gallery: str, person: str, *, top_k: int = 5) -> SimilarPeople:
+    def similar(self, name: str, person: str, *, top_k: int = 5) -> SimilarPeople:
+        """The other people who look most like this one."""
         top_k = validation.count(top_k, "top_k", MOST_CANDIDATES)
-        return similar(self._database, self._packs, self._indexes, gallery, person, top_k)
+        with self._database.reading() as connection:
+            gallery = find_gallery(connection, name)
+            row = find_person(connection, gallery, person)
+            newest = [face.number for face in faces_of(connection, gallery, row)[-_FACES_COMPARED:]]
+            own = list(face_rows.owners(connection, gallery, newest).values())
+        pack = self._packs.of(gallery)
+        queries = np.array([face.vector for face in own], np.float32).reshape(-1, pack.dimension)
+        nearest = self._indexes.nearest(gallery, queries, top_k + 1).neighbours
+        pairs = [(other, face) for face, others in zip(own, nearest, strict=True) for other in others]
+        best: dict[int, SimilarPerson] = {}
+        for other, face in sorted(pairs, key=lambda pair: -pair[0].similarity):
+            if other.owner.person_number not in (row.number, *best) and len(best) < top_k:
+                best[other.owner.person_number] = SimilarPerson(**candidate_fields(other), own_face_id=face.face_id)
+        threshold = decide_search(pack, fpir=gallery.fpir, faces=gallery.faces).threshold if pack.calibration else None
+        return SimilarPeople(person=row.person, threshold=threshold, candidates=tuple(best.values()))
 
     def update(self, gallery: str, person: str, changes: Mapping[str, Any]) -> Person:
         """Replace any of `name`, `metadata` and `expires_at`."""
@@ -89,8 +115,7 @@ class People:
     def merge(self, gallery: str, person: str, into: str) -> Person:
         """Give all of a person's faces to another. If nobody has that id, this is a renaming."""
         into = validation.person_id(into)
-        with self._database.writing() as connection:
-            row = find_gallery(connection, gallery, lock=True)
+        with self._locked(gallery) as (connection, row):
             target, expired = claim_id(connection, row, into)
             source = find_person(connection, row, person)
             if target:
@@ -99,7 +124,6 @@ class People:
                 merged = replace(source, person=into)
                 rewrite_person(connection, expired.gallery, source, merged)
             answer = _with_faces(connection, row, [merged])[0]
-            check_wanted()
         expired.audit()
         if merged.number != source.number:
             audit("people_merged", row, person_number=source.number, into_number=merged.number)
@@ -109,12 +133,10 @@ class People:
         return answer
 
     def delete(self, gallery: str, person: str) -> None:
-        with self._database.writing() as connection:
-            row = find_gallery(connection, gallery, lock=True)
+        with self._locked(gallery) as (connection, row):
             # Someone who has expired may be deleted too, so that the answer always means that nothing is left.
             found = person_rows.find(connection, row.id, validation.person_id(person))
             erased = erase_people(connection, row, [(found or find_person(connection, row, person)).number])
-            check_wanted()
         erased.audit("person_deleted")
         self._database.flush_erasures()
 
@@ -130,22 +152,18 @@ class People:
 
     def delete_face(self, gallery: str, person: str, face_id: str) -> None:
         """The person stays, even without a face."""
-        with self._database.writing() as connection:
-            row = find_gallery(connection, gallery, lock=True)
+        with self._locked(gallery) as (connection, row):
             face = _find_face(connection, row, person, face_id)
             erase_faces(connection, row, [face])
-            check_wanted()
         audit("face_deleted", row, person_number=face.person_number, face_ids=[face.id])
         self._database.flush_erasures()
 
     def _change(self, gallery: str, person: str, change: Callable[[PersonRow], PersonRow]) -> Person:
-        with self._database.writing() as connection:
-            row = find_gallery(connection, gallery, lock=True)
+        with self._locked(gallery) as (connection, row):
             old = find_person(connection, row, person)
             new = change(old)
             rewrite_person(connection, row, old, new)
             answer = _with_faces(connection, row, [new])[0]
-            check_wanted()
         audit("person_changed", row, person_number=new.number)
         return answer
 
@@ -181,3 +199,34 @@ def _find_face(connection: Connection, gallery: GalleryRow, person: str, face_id
     if face := face_rows.by_id(connection, gallery.id, number, face_id):
         return face
     raise NotFound("The person has no face with that id. Fetch the person to see their faces.")
+
+
+def _exported(connection: Connection, gallery: GalleryRow, person: PersonRow) -> PersonExport:
+    """All that is stored on the person. It names nobody else, since it may be handed to them."""
+    faces = faces_of(connection, gallery, person)
+    numbers = [face.number for face in faces]
+    crops = face_rows.crops_of(connection, gallery.id, numbers)
+    vectors = face_rows.vectors_by_model(connection, gallery.id, numbers)
+    own = {person.number, *numbers}
+    dismissed = sorted(
+        each for each in dismissal_rows.of_gallery(connection, gallery.id) if own & {each.number, each.other}
+    )
+
+    def exported(face: FaceRow) -> ExportedFace:
+        embeddings = {model: vector.tolist() for model, vector in vectors[face.number].items()}
+        return ExportedFace(
+            **stored_fields(face),
+            crop=png_url(crops[face.number]) if face.number in crops else None,
+            sha256=face.digest,
+            embedding=embeddings.pop(gallery.model),
+            other_embeddings=embeddings,
+            dismissed=tuple(finding.kind for finding in dismissed if finding.number == face.number),
+        )
+
+    return PersonExport(
+        **vars(person) | {"exported_at": now()},
+        gallery=gallery.name,
+        model=gallery.model,
+        faces=tuple(map(exported, faces)),
+        dismissed_duplicates=sum(finding.kind == "duplicate" for finding in dismissed),
+    )

@@ -1,12 +1,14 @@
-"""The steps of a write to people. Each needs the gallery's lock, logs its change, and gives the gallery's new row."""
+"""The steps of a write to people. Each needs the gallery's lock, and logs its change."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from sqlalchemy import Connection
 
 from virtface_service.audit import audit
-from virtface_service.store import change_log, face_rows, person_rows
+from virtface_service.galleries.base import validation
+from virtface_service.store import change_log, dismissal_rows, face_rows, person_rows
 from virtface_service.store.face_rows import FaceRow
 from virtface_service.store.gallery_rows import GalleryRow
 from virtface_service.store.person_rows import PersonRow
@@ -63,3 +65,35 @@ def same_metadata(a: PersonRow, b: PersonRow) -> bool:
 
 def faces_of(connection: Connection, gallery: GalleryRow, person: PersonRow) -> list[FaceRow]:
     return face_rows.of_people(connection, gallery.id, [person.number])[person.number]
+
+
+def merge(connection: Connection, gallery: GalleryRow, source: PersonRow, target: PersonRow) -> PersonRow:
+    """The source's name and metadata fill in only what the target lacks."""
+    merged = replace(
+        target,
+        name=target.name or source.name,
+        metadata=validation.metadata(source.metadata | target.metadata),
+        created_at=min(source.created_at, target.created_at),
+        enrolled_at=max(source.enrolled_at, target.enrolled_at),
+        expires_at=min(filter(None, (source.expires_at, target.expires_at)), default=None),
+    )
+    gallery = rewrite_person(connection, gallery, target, merged)
+    numbers = [face.number for face in faces_of(connection, gallery, source)]
+    face_rows.move(connection, gallery.id, numbers, target.number)
+    dismissal_rows.pass_on(connection, gallery.id, source.number, target.number)
+    person_rows.remove(connection, gallery.id, [source.number])
+    change_log.append(connection, gallery, numbers, people=gallery.people - 1)
+    return merged
+
+
+def merge_patch(target: Any, patch: Any) -> Any:
+    """RFC 7396."""
+    if not isinstance(patch, dict):
+        return patch
+    merged = dict(target) if isinstance(target, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            merged.pop(key, None)
+        else:
+            merged[key] = merge_patch(merged.get(key), value)
+    return merged

@@ -1,50 +1,49 @@
 """Answers a review: scans the gallery if it has changed, and names the findings that were not dismissed."""
 
 import json
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import cast
 
-from virtface_models.errors import Overloaded
+from sqlalchemy import Connection
+
+from virtface_models.errors import InvalidRequest, NotFound, Overloaded
 from virtface_models.terminal import Progress
 from virtface_service.answers import Duplicate, FindingCounts, Mislabelled, PoorFace, Review, ReviewedFace
+from virtface_service.audit import audit
 from virtface_service.galleries.base import validation
-from virtface_service.galleries.base.finding import find_gallery, retried, still_same
-from virtface_service.galleries.review import dismissals
+from virtface_service.galleries.base.finding import retried, still_same
+from virtface_service.galleries.base.indexes import Indexes
+from virtface_service.galleries.base.use_case import UseCase
 from virtface_service.galleries.review.scan import Scan, scan
 from virtface_service.jobs import check_wanted
 from virtface_service.packs_in_use import PacksInUse
-from virtface_service.store import dismissal_rows, face_rows
+from virtface_service.store import dismissal_rows, face_rows, person_rows
 from virtface_service.store.database import Database
-from virtface_service.store.dismissal_rows import Finding
+from virtface_service.store.dismissal_rows import FaceKind, Finding
 from virtface_service.store.gallery_rows import GalleryRow
 
 _MOST_AT_ONCE = 4
 """One scans while the others wait, each on a thread that enrolments could use."""
 _SCANS_KEPT = 4
+_ID = re.compile(r"duplicate-[0-9a-f]{12}-(\d{1,18})-(\d{1,18})|(mislabelled|poor)-[0-9a-f]{12}-(\d{1,18})")
 
 
-class Reviewer:
-    def __init__(self, database: Database, packs: PacksInUse) -> None:
-        self._database = database
-        self._packs = packs
+class Reviewer(UseCase):
+    def __init__(self, database: Database, packs: PacksInUse, indexes: Indexes) -> None:
+        super().__init__(database, packs, indexes)
         self._places = threading.Semaphore(_MOST_AT_ONCE)
         self._scanning = threading.Lock()
         self._scans: dict[tuple[object, ...], Scan] = {}
 
-    def review(self, gallery: str, *, limit: int = 100, progress: Progress | None = None) -> Review:
+    @retried
+    def review(self, name: str, *, limit: int = 100, progress: Progress | None = None) -> Review:
         """`limit` holds for each of the three lists."""
         limit = validation.count(limit, "limit", validation.LONGEST_PAGE)
-        return self._review(gallery, limit, progress)
-
-    def dismiss(self, gallery: str, finding: str) -> None:
-        dismissals.dismiss(self._database, gallery, finding)
-
-    @retried
-    def _review(self, name: str, limit: int, progress: Progress | None) -> Review:
-        with self._database.reading() as connection:
-            gallery = find_gallery(connection, name)
+        gallery = self._find(name)
         key = (gallery.id, gallery.stamp, gallery.pack, gallery.fmr, gallery.retention_days)
         if (found := self._scans.get(key)) is None:
             with self._turn():
@@ -52,6 +51,20 @@ class Reviewer:
                 others = [(old, kept) for old, kept in self._scans.items() if old[0] != gallery.id]
                 self._scans = dict([*others, (key, found)][-_SCANS_KEPT:])
         return _answer(self._database, gallery, found, limit)
+
+    def dismiss(self, gallery: str, identifier: str) -> None:
+        """Repeating it changes nothing."""
+        if not (parts := _ID.fullmatch(identifier)):
+            raise InvalidRequest("That is no finding's id. Send the `id` as the review gave it.", field="id")
+        one, another, kind, face = parts.groups()
+        finding = Finding(cast(FaceKind, kind), int(face)) if kind else Finding.duplicate(int(one), int(another))
+        with self._locked(gallery) as (connection, row):
+            if finding_id(row, finding) != identifier or not _exists(connection, row, finding):
+                raise NotFound(
+                    "The finding is about a face or a person that the gallery does not hold. Review it again."
+                )
+            dismissal_rows.add(connection, row.id, [finding])
+        audit("finding_dismissed", row, finding=identifier)
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
@@ -91,7 +104,7 @@ def _answer(database: Database, gallery: GalleryRow, found: Scan, limit: int) ->
         for row in rows
         if (owner := owners.get(numbers[row])) and not owner.expired and owner.person_number == people[row]
     }
-    id_of = partial(dismissals.finding_id, gallery)
+    id_of = partial(finding_id, gallery)
 
     def mislabelled(finding: Finding) -> Mislabelled:
         own, other = (pair if pair and pair.b in faces else None for pair in strays[finding])
@@ -130,3 +143,14 @@ def _answer(database: Database, gallery: GalleryRow, found: Scan, limit: int) ->
         false_matches=matches,
         pairs=measured,
     )
+
+
+def finding_id(gallery: GalleryRow, finding: Finding) -> str:
+    """It holds the gallery's own id, because the numbers mean other people in any other, even a restored one."""
+    return f"{finding.kind}-{gallery.id:012x}-{finding.number}" + (f"-{finding.other}" if finding.other else "")
+
+
+def _exists(connection: Connection, gallery: GalleryRow, finding: Finding) -> bool:
+    if finding.kind == "duplicate":
+        return person_rows.count(connection, gallery.id, [finding.number, finding.other]) == 2
+    return bool(face_rows.owners(connection, gallery, [finding.number]))

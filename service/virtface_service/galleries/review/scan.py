@@ -2,26 +2,27 @@
 
 import json
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from virtface_models.errors import InvalidRequest
 from virtface_models.faces import Defects, Floats
+from virtface_models.labelled.neighbours import Ids, links_above
 from virtface_models.labelled.suspects import Suspects, find_suspects
 from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.decide import Decision, decide
 from virtface_models.pipeline.pair_rule import PairRule
 from virtface_models.terminal import Progress
 from virtface_service.galleries.base.finding import still_same
-from virtface_service.galleries.review.false_matches import FalseMatches, false_matches
 from virtface_service.index.neighbours import in_turn
-from virtface_service.index.rows import Ids
 from virtface_service.jobs import check_wanted
 from virtface_service.store import face_rows
 from virtface_service.store.database import Database
 from virtface_service.store.gallery_rows import GalleryRow
 
+_FACES = 10_000
+"""Fifty million pairs, which measure a rate of one in a million."""
+_FACES_EACH = 4
 _NUMBERS_AT_ONCE = 500
 
 
@@ -34,15 +35,8 @@ class Scan:
     suspects: Suspects
     poor: list[int]
     decision: Decision
-    measured: FalseMatches
-
-
-class _Faces(NamedTuple):
-    numbers: Ids
-    people: Ids
-    vectors: Floats
-    defects: list[Defects | None]
-    poorness: dict[int, tuple[bool, int]]
+    measured: tuple[int, int]
+    """The false matches, and the pairs among which they were counted."""
 
 
 def scan(database: Database, gallery: GalleryRow, pack: Pack, progress: Progress | None) -> Scan:
@@ -51,21 +45,9 @@ def scan(database: Database, gallery: GalleryRow, pack: Pack, progress: Progress
             f"A review needs measured error rates, and the pack {pack.name} has none. "
             "Run `virtface calibrate`, then `virtface reembed` with its result."
         )
-    faces = _read(database, gallery, pack.dimension)
-    rule, decision = PairRule(pack, faces.defects), decide(pack, fmr=gallery.fmr)
-    suspects = find_suspects(
-        faces.vectors, faces.people, rule, pack.calibration, progress, scorer=in_turn, check_wanted=check_wanted
-    )
-    trusted = np.delete(np.arange(len(faces.people)), [stray.own.a for stray in suspects.strays])
-    measured = false_matches(faces.vectors, faces.people, rule, decision.threshold, trusted)
-    poor = sorted(faces.poorness, key=faces.poorness.__getitem__, reverse=True)
-    return Scan(faces.numbers, faces.people, suspects, poor, decision, measured)
-
-
-def _read(database: Database, gallery: GalleryRow, dimension: int) -> _Faces:
-    """In short transactions. Faces that are enrolled meanwhile have higher numbers, and wait for the next review."""
+    # In short transactions. Faces that are enrolled meanwhile have higher numbers, and wait for the next review.
     numbers, people = np.empty((2, gallery.faces), np.int64)
-    vectors = np.empty((gallery.faces, dimension), np.float32)
+    vectors = np.empty((gallery.faces, pack.dimension), np.float32)
     defects: list[Defects | None] = []
     poorness = {}
     for start in range(1, gallery.last_number + 1, _NUMBERS_AT_ONCE):
@@ -80,5 +62,25 @@ def _read(database: Database, gallery: GalleryRow, dimension: int) -> _Faces:
             defects.append(owner.defects)
             if (quality := json.loads(owner.found).get("quality")) and quality["warnings"]:
                 poorness[row] = (not quality["usable"], len(quality["warnings"]))
-    count = len(defects)
-    return _Faces(numbers[:count], people[:count], vectors[:count], defects, poorness)
+    numbers, people, vectors = numbers[: len(defects)], people[: len(defects)], vectors[: len(defects)]
+    rule, decision = PairRule(pack, defects), decide(pack, fmr=gallery.fmr)
+    suspects = find_suspects(
+        vectors, people, rule, pack.calibration, progress, scorer=in_turn, check_wanted=check_wanted
+    )
+    trusted = np.delete(np.arange(len(people)), [stray.own.a for stray in suspects.strays])
+    measured = false_matches(vectors, people, rule, decision.threshold, trusted)
+    poor = sorted(poorness, key=poorness.__getitem__, reverse=True)
+    return Scan(numbers, people, suspects, poor, decision, measured)
+
+
+def false_matches(vectors: Floats, people: Ids, rule: PairRule, threshold: float, rows: Ids) -> tuple[int, int]:
+    """Among a sample of `rows`, the same each time, in which nobody has more than a few faces."""
+    rows = np.random.default_rng(0).permutation(rows)
+    rows = rows[np.argsort(people[rows], kind="stable")]
+    ranks = np.arange(len(rows)) - np.searchsorted(people[rows], people[rows])
+    rows = np.random.default_rng(0).permutation(rows[ranks < _FACES_EACH])[:_FACES]
+    matches = 0
+    for a, b, scores in links_above(vectors[rows], threshold, people[rows], scorer=in_turn):
+        matches += int((rule.discount(scores, rows[a], rows[b]) >= threshold).sum())
+    each = np.unique(people[rows], return_counts=True)[1]
+    return matches, (len(rows) ** 2 - int(each @ each)) // 2

@@ -8,7 +8,7 @@ from virtface_models.errors import InvalidRequest, NotFound
 from virtface_service.backup.archive import Archive
 from virtface_service.backup.load import restore
 from virtface_service.backup.save import backup
-from virtface_service.galleries.review.dismissals import dismiss, finding_id
+from virtface_service.galleries.review.reviewer import finding_id
 from virtface_service.store import dismissal_rows
 from virtface_service.store.dismissal_rows import Finding
 
@@ -35,7 +35,7 @@ def test_dismissals_and_details_survive_merging_backup_and_a_new_model(deploy, d
     number, (row,) = numbers(deployment), everything(deployment)["galleries"]
     pairs = [Finding.duplicate(number[one], number[another]) for one, another in ("ab", "ac", "ad", "ad")]
     for finding in (*pairs, Finding("poor", number[faces["a"]]), Finding("mislabelled", number[faces["b"]])):
-        dismiss(deployment.database, "staff", finding_id(row, finding))
+        deployment.reviewer.dismiss("staff", finding_id(row, finding))
     for wrong in (
         Finding("poor", number["a"]),
         Finding("duplicate", 1, 1),
@@ -43,9 +43,9 @@ def test_dismissals_and_details_survive_merging_backup_and_a_new_model(deploy, d
         Finding("poor", 99),
     ):
         with pytest.raises(NotFound):
-            dismiss(deployment.database, "staff", finding_id(row, wrong))
+            deployment.reviewer.dismiss("staff", finding_id(row, wrong))
     with pytest.raises(InvalidRequest):
-        dismiss(deployment.database, "staff", "poor-1")
+        deployment.reviewer.dismiss("staff", "poor-1")
 
     site.people.merge("staff", "a", "c")
     site.people.delete("staff", "b")
@@ -64,7 +64,7 @@ def test_dismissals_and_details_survive_merging_backup_and_a_new_model(deploy, d
     assert (restored.galleries.get("staff").unique, restored.galleries.get("staff").retention_days) == (True, 90)
     assert candidates(restored, picture(0), aligned=True, where=["site:york"]) == ["c", "d"]
     with pytest.raises(NotFound):
-        dismiss(restored.database, "staff", finding_id(row, Finding("poor", numbers(restored)[faces["d"]])))
+        restored.reviewer.dismiss("staff", finding_id(row, Finding("poor", numbers(restored)[faces["d"]])))
 
     site.galleries.delete("staff")
     assert everything(deployment)["dismissals"] == []

@@ -10,7 +10,7 @@ from tests.service.races import once_before
 from tests.service.stored import AS_IT_IS, bytes_in, check_consistent, everything, picture
 from virtface_models.errors import InvalidImage, InvalidRequest, NotFound
 from virtface_service.galleries.model_change import reembed
-from virtface_service.galleries.people.merging import merge_patch
+from virtface_service.galleries.people.writing import merge_patch
 from virtface_service.index import FaceIndex
 
 

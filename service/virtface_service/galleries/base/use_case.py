@@ -1,0 +1,31 @@
+"""What the use cases on galleries work with."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import Connection
+
+from virtface_service.galleries.base.finding import find_gallery
+from virtface_service.galleries.base.indexes import Indexes
+from virtface_service.jobs import check_wanted
+from virtface_service.packs_in_use import PacksInUse
+from virtface_service.store.database import Database
+from virtface_service.store.gallery_rows import GalleryRow
+
+
+class UseCase:
+    def __init__(self, database: Database, packs: PacksInUse, indexes: Indexes) -> None:
+        self._database = database
+        self._packs = packs
+        self._indexes = indexes
+
+    def _find(self, gallery: str) -> GalleryRow:
+        with self._database.reading() as connection:
+            return find_gallery(connection, gallery)
+
+    @contextmanager
+    def _locked(self, gallery: str) -> Iterator[tuple[Connection, GalleryRow]]:
+        """A write under the gallery's lock. It is rolled back if nobody waits for it any more."""
+        with self._database.writing() as connection:
+            yield connection, find_gallery(connection, gallery, lock=True)
+            check_wanted()
