@@ -46,7 +46,7 @@ def server(request, tmp_path, monkeypatch, ada):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         server.url, server.hold, server.state = f"http://127.0.0.1:{listener.getsockname()[1]}", hold, app.state
         app.state.deployment.galleries.put("g", {})
-        app.state.deployment.enroll("g", "ada", [ada])
+        app.state.deployment.enroller.enroll("g", "ada", [ada])
         thread = threading.Thread(target=running.run, args=([listener],))
         thread.start()
         with httpx.Client(base_url=server.url, timeout=120) as server.http:
