@@ -151,7 +151,8 @@ class FaceEngine:
                 started = self._lap("detect", started)
                 taken, clear = seen, True
                 if choice:
-                    chosen, clear = choose(seen, complex(photo.width, photo.height) / 2, choice, strict=wanted.strict)
+                    center = wanted.center_of(photo.width, photo.height)
+                    chosen, clear = choose(seen, center, choice, strict=wanted.strict)
                     taken = [chosen]
                 crops = [align(photo, face.landmarks) for face in taken]
                 assessed = [assess(crop, face, aligned=aligned) for crop, face in zip(crops, taken, strict=True)]

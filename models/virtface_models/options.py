@@ -1,5 +1,6 @@
 """How a photo is to be read. Routes, commands and keywords each make this one value, which goes on whole."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Literal, Self, TypeAlias, TypedDict, get_args
@@ -9,6 +10,8 @@ from virtface_models.limits import LONGEST_SIDE
 
 FaceChoice: TypeAlias = Literal["dominant", "largest", "center", "only"]
 Search: TypeAlias = Literal["thorough", "quick"]
+Point: TypeAlias = tuple[float, float] | str
+"""`(x, y)` or `"x,y"`, in the pixels that boxes refer to."""
 
 
 @dataclass(frozen=True)
@@ -26,10 +29,15 @@ class PhotoOptions:
     """Refuse a photo in which no face clearly dominates."""
     crops: bool = False
     """Give each face its `crop_url`."""
+    face_at: Point | None = None
+    """The face nearest this point is meant, whatever `face` says. `only` still refuses a second face."""
 
     def __post_init__(self) -> None:
         if self.face not in (None, *get_args(FaceChoice)):
             raise InvalidRequest(f"`face` must be dominant, largest, center or only, not {str(self.face)[:40]!r}.")
+        if self.face_at is not None:
+            _point(self.face_at)
+            object.__setattr__(self, "face", "only" if self.face == "only" else "center")
         if self.search not in get_args(Search):
             raise InvalidRequest(f"`search` must be thorough or quick, not {str(self.search)[:40]!r}.")
         if not (isinstance(self.min_face, Real) and 0 <= self.min_face <= LONGEST_SIDE):
@@ -57,6 +65,19 @@ class PhotoOptions:
     def for_one_face(self) -> Self:
         return self if self.face else replace(self, face="dominant")
 
+    def center_of(self, width: int, height: int) -> complex:
+        """The point of a photo by which its face is chosen."""
+        return complex(width, height) / 2 if self.face_at is None else _point(self.face_at)
+
+
+def _point(given: Point) -> complex:
+    with suppress(TypeError, ValueError, OverflowError):
+        x, y = map(float, given.split(",") if isinstance(given, str) else given)
+        if 0 <= x <= LONGEST_SIDE and 0 <= y <= LONGEST_SIDE:
+            return complex(x, y)
+    detail = f"`face_at` must be x,y in pixels from the photo's top left, such as 320,180, not {str(given)[:40]!r}."
+    raise InvalidRequest(detail, field="face_at")
+
 
 class _SearchKeywords(TypedDict, total=False):
     search: Search
@@ -67,6 +88,7 @@ class PhotoKeywords(_SearchKeywords, total=False):
     """`PhotoOptions`, as the engine and the clients take them."""
 
     face: FaceChoice | None
+    face_at: Point | None
     aligned: bool
     liveness: bool
 
@@ -74,6 +96,8 @@ class PhotoKeywords(_SearchKeywords, total=False):
 class PairKeywords(_SearchKeywords, total=False):
     face_a: FaceChoice
     face_b: FaceChoice
+    face_at_a: Point | None
+    face_at_b: Point | None
     aligned_a: bool
     aligned_b: bool
     liveness_a: bool

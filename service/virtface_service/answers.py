@@ -149,6 +149,31 @@ class PersonPage(Answer):
     next_cursor: _Cursor
 
 
+class PlannedPerson(Answer):
+    """Their details are those that the list gives, and enrolling sets them."""
+
+    person: _PersonId
+    photos: Annotated[tuple[str, ...], like(["ada/1.jpg"], "As `files` named them.")]
+    name: _Name
+    metadata: _Metadata
+    expires_at: _Time | None
+    enrolled: Person | None = Field(description="Whoever has this id already, as they are now.")
+    namesakes: tuple[Person, ...] = Field(description="A few others with this id or name, whatever the case.")
+
+
+class SkippedFile(Answer):
+    path: Annotated[str, like("notes.txt", "A file, or a line of the list.")]
+    code: Annotated[str, like("invalid_request")]
+    reason: Annotated[str, like("It lies in no person's folder.")]
+    person: _PersonId | None
+
+
+class ImportPlan(Answer):
+    people: tuple[PlannedPerson, ...]
+    skipped: tuple[SkippedFile, ...]
+    warnings: Warnings
+
+
 class SimilarPerson(Candidate):
     own_face_id: _FaceId = Field(description="Of the person who was asked about, the face nearest to `face_id`.")
 
@@ -230,7 +255,7 @@ class Review(Answer):
     mislabelled: tuple[Mislabelled, ...]
     poor: tuple[PoorFace, ...]
     totals: FindingCounts = Field(description="How many were found, which may be more than are listed.")
-    dismissed: Annotated[int, like(0, "How many findings were left out because they had been dismissed.")]
+    dismissed: Annotated[int, like(0, "How many findings are dismissed. Only `?dismissed=true` lists them.")]
     people: Annotated[int, like(120)]
     faces: Annotated[int, like(310)]
     threshold: Annotated[float, like(0.414, "The similarity at which the rates were taken.")]

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from tests.service.console.pictures import STRANGER, wall
+from tests.service.console.pictures import STRANGER, group_photo, wall
 from tests.service.live import live_server
 from virtface_models import Embedding, FaceEngine, errors
 from virtface_service import AsyncClient, Client
@@ -52,6 +52,49 @@ def test_every_kind_of_input_gives_the_same_face(client):
         assert found.box.x == pytest.approx(expected.box.x, abs=1)
         assert np.dot(found.embedding.vector, expected.embedding.vector) > 0.995
     assert client.faces(str(STRANGER)) == client.faces(STRANGER)
+
+
+def test_a_face_is_chosen_by_a_point_wherever_one_is_taken(client, samples, tmp_path):
+    photo = group_photo(samples, tmp_path / "group.png")
+    for n, face in enumerate(client.faces(photo)):
+        point = (face.box.x + face.box.width / 2, face.box.y + face.box.height / 2)
+        chosen = [
+            *client.faces(photo, face_at=point),
+            *client.enroll("staff", str(n), photo, face_at=point).faces,
+            *client.identify("staff", photo, face_at="{},{}".format(*point)).faces,
+            client.verify_person("staff", str(n), photo, face_at=list(point)).face_a,
+            client.verify(STRANGER, photo, face_at_b=point).face_b,
+        ]
+        assert [each.landmarks for each in chosen] == [face.landmarks] * 5
+    assert n == 2
+    with pytest.raises(errors.MultipleFaces):
+        client.faces(photo, face_at=point, face="only")
+    for wrong in ("1", "1,2,3", "a,b", "nan,1", "-1,4", "inf,1", ""):
+        with pytest.raises(errors.InvalidRequest, match="must be x,y"):
+            client.faces(photo, face_at=wrong)
+
+
+def test_an_import_is_planned_from_names_and_a_list_and_nothing_is_stored(client, samples):
+    client.enroll("staff", "1", samples / "s1/1.png", name="Zoë Lind")
+    files = ["zoe\u0308_lind/a.jpg", "1/b.jpg", "1/old/a.jpg", "1/.DS_Store", "notes.csv"]
+    plan = client.plan_import("staff", files)
+    assert [(each.person, each.photos) for each in plan.people] == [("1", tuple(files[1:3])), ("zoë_lind", (files[0],))]
+    assert (plan.people[0].enrolled, plan.people[1].namesakes) == (
+        client.person("staff", "1"),
+        (plan.people[0].enrolled,),
+    )
+    assert [each.path for each in plan.skipped] == ["notes.csv"]
+
+    rows = "Staff\nperson;photo;name;site\n2;b;ZOË LIND;Köln\na/b;old/a.jpg;;\n"
+    plan = client.plan_import("staff", files, rows.encode("cp1252"))
+    (planned,) = plan.people
+    assert (planned.name, planned.metadata, planned.enrolled) == ("ZOË LIND", {"site": "Köln"}, None)
+    assert [each.person for each in planned.namesakes] == ["1"]
+    assert "cp1252" in plan.warnings[0]
+    with pytest.raises(errors.InvalidRequest, match="rounded"):
+        client.plan_import("staff", files, b"person;photo\n1,23458E+11;b")
+    assert [each.person for each in client.plan_import("absent", ["007.jpg"], flat=True).people] == ["007"]
+    assert [(gallery.name, gallery.people) for gallery in client.galleries()] == [("staff", 1)]
 
 
 def test_verify_takes_photos_and_embeddings_and_is_true_only_for_a_match(client, samples):
@@ -133,6 +176,10 @@ def test_people_are_kept_unique_found_by_metadata_reviewed_merged_and_exported(c
     (duplicate,) = client.review("staff").duplicates
     client.dismiss_finding("staff", duplicate.id)
     assert (client.review("staff").duplicates, client.review("staff").dismissed) == ((), 1)
+    assert client.review("staff", dismissed=True).duplicates == (duplicate,)
+    for _ in range(2):
+        client.restore_finding("staff", duplicate.id)
+    assert (client.review("staff").duplicates, client.review("staff", dismissed=True).duplicates) == ((duplicate,), ())
     assert len(client.merge_person("staff", "again", "007").faces) == 2
     assert client.patch_metadata("staff", "007", {"guest": None}).metadata == {"floor": 3}
     client.enroll("staff", "007", samples / "s1/3.png", replace=True)

@@ -10,7 +10,7 @@ _CLEAR_LEAD = 1.4
 
 
 def choose(faces: Sequence[Sighting], center: complex, choice: FaceChoice, *, strict: bool) -> tuple[Sighting, bool]:
-    """The face, and whether the choice was clear. `center` is the photo's."""
+    """The face, and whether the choice was clear. `center` is the photo's, or the point that was asked for."""
     if not faces:
         raise NoFace("No face was found. Send a photo that shows the whole face, sharp and at least 40 pixels wide.")
     if len(faces) == 1 or choice == "largest":
@@ -29,7 +29,7 @@ def choose(faces: Sequence[Sighting], center: complex, choice: FaceChoice, *, st
     if strict and not clear:
         raise MultipleFaces(
             f"The photo shows {len(faces)} faces and none clearly dominates. "
-            "Crop it to one person, or choose with face=largest or face=center."
+            "Crop it to one person, or choose with face=largest, face=center or face_at=x,y."
         )
     return first, clear
 

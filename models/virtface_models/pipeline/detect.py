@@ -161,7 +161,7 @@ class _Search:
 
     def _is_bystander(self, face: Sighting) -> bool:
         """It will only be counted, so it needs no better landmarks."""
-        choice, center = self._wanted.face, complex(self._photo.width, self._photo.height) / 2
+        choice, center = self._wanted.face, self._wanted.center_of(self._photo.width, self._photo.height)
         leaders = (known for known in self.sure if known.stands_at(0))
         return bool(choice and face.stands_at(0) and any(outranked(face, by, center, choice) for by in leaders))
 

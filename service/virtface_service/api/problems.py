@@ -28,5 +28,6 @@ def validated(shape: type[Shape], fields: dict[str, Any], where: Literal["query"
         fault = error.errors()[0]
     name = str(fault["loc"][0])[:64]
     if fault["type"] == "extra_forbidden":
-        raise InvalidRequest(f"The {where} takes no `{name}`. It takes: {', '.join(shape.model_fields)}.", field=name)
+        taken = ", ".join(field.alias or key for key, field in shape.model_fields.items())
+        raise InvalidRequest(f"The {where} takes no `{name}`. It takes: {taken}.", field=name)
     raise InvalidRequest(f"`{name}` in the {where} is wrong. {fault['msg']}.", field=name)

@@ -57,6 +57,7 @@ def _photo_options(
         FaceChoice | None,
         typer.Option(help="Take this one face of each photo. Default: all, or the dominant one in enrolling."),
     ] = None,
+    face_at: Annotated[str | None, typer.Option(help="X,Y in pixels. Take the face nearest that point.")] = None,
     aligned: Aligned = False,
     search: Annotated[Search, typer.Option(help="quick looks once, upright: for a camera feed.")] = "thorough",
     min_face: Annotated[int | None, typer.Option(min=0, help="Ignore faces under this many pixels wide.")] = None,
@@ -83,7 +84,7 @@ class Site:
 
 Photo = Annotated[PhotoOptions, Group(_photo_options)]
 UncheckedPhoto = Annotated[PhotoOptions, Group(_photo_options, without=("liveness",))]
-BothPhotos = Annotated[PhotoOptions, Group(_photo_options, without=("face", "aligned", "liveness"))]
+BothPhotos = Annotated[PhotoOptions, Group(_photo_options, without=("face", "face_at", "aligned", "liveness"))]
 Engines = Annotated[Site, Group(Site)]
 Embedders = Annotated[Site, Group(Site, without=("liveness_threshold",))]
 Packs = Annotated[Site, Group(Site, without=("device", "liveness_threshold"))]

@@ -29,6 +29,8 @@ def verify(
     threshold: options.Threshold = None,
     face_a: Annotated[FaceChoice, typer.Option(help="Which face of A is meant, if it has several.")] = "dominant",
     face_b: Annotated[FaceChoice, typer.Option(help="The same for B.")] = "dominant",
+    face_at_a: Annotated[str | None, typer.Option(help="X,Y in pixels. Take A's face nearest that point.")] = None,
+    face_at_b: Annotated[str | None, typer.Option(help="The same for B.")] = None,
     aligned_a: Annotated[bool, typer.Option("--aligned-a", help="A is an aligned crop: skip detection.")] = False,
     aligned_b: Annotated[bool, typer.Option("--aligned-b", help="The same for B.")] = False,
     liveness_a: Annotated[bool, typer.Option("--liveness-a", help="Match only if A's face is live.")] = False,

@@ -1,5 +1,6 @@
 """What each method of the two clients sends, and how its answer is read."""
 
+import base64
 import json
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
@@ -79,14 +80,35 @@ def delete_gallery(gallery: str) -> Call[None]:
     return _deletion(["galleries", gallery])
 
 
-def review(gallery: str, *, limit: int | None = None) -> Call[answers.Review]:
+def review(gallery: str, *, limit: int | None = None, dismissed: bool | None = None) -> Call[answers.Review]:
     """Duplicates, mislabelled and poor faces, at most `limit` of each, and the gallery's own false-match rate."""
-    return Call(_as(answers.Review), "GET", ["galleries", gallery, "review"], {"limit": limit}, slow=True)
+    query = {"limit": limit, "dismissed": dismissed}
+    return Call(_as(answers.Review), "GET", ["galleries", gallery, "review"], query, slow=True)
 
 
 def dismiss_finding(gallery: str, finding_id: str) -> Call[None]:
     """Keep a finding out of later reviews."""
     return Call(lambda _: None, "POST", ["galleries", gallery, "review", "dismiss"], fields={"id": finding_id})
+
+
+def restore_finding(gallery: str, finding_id: str) -> Call[None]:
+    """Bring back one of the findings that `review(dismissed=True)` lists."""
+    return Call(lambda _: None, "POST", ["galleries", gallery, "review", "restore"], fields={"id": finding_id})
+
+
+def plan_import(
+    gallery: str,
+    files: Sequence[str],
+    people_list: bytes | None = None,
+    *,
+    flat: bool = False,
+    encoding: str | None = None,
+    force: bool = False,
+) -> Call[answers.ImportPlan]:
+    """Whom `virtface enroll` would make of a folder that holds these paths, and of a list's bytes."""
+    fields = {"files": list(files), "flat": flat, "encoding": encoding, "force": force}
+    listed = {} if people_list is None else {"list": base64.b64encode(people_list).decode()}
+    return Call(_as(answers.ImportPlan), "POST", ["galleries", gallery, "imports", "plan"], fields=fields | listed)
 
 
 def enroll(

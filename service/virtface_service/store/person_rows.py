@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
@@ -86,6 +86,18 @@ def listed(
     if q:
         query = query.where(people.c.searchable.contains(_fold(q), autoescape=True))
     return [_read(row) for row in connection.execute(query, {"gallery": gallery_id})]
+
+
+def called(connection: Connection, gallery_id: int, wanted: Mapping[str, str | None]) -> dict[str, list[str]]:
+    """For each id and name, the ids of a few people whose id or name is either, whatever the case and accents."""
+    keys = {person: set(searchable(person, name).splitlines()) for person, name in wanted.items()}
+    holders: dict[str, list[str]] = {key: [] for own in keys.values() for key in own}
+    query = select(people.c.person, people.c.searchable).where(people.c.gallery_id == gallery_id)
+    for person, text in connection.execute(query.order_by(people.c.number).execution_options(yield_per=10_000)):
+        for key in text.splitlines():
+            if key in holders and len(holders[key]) < 5:
+                holders[key].append(person)
+    return {person: sorted({each for key in own for each in holders[key]}) for person, own in keys.items()}
 
 
 def metadata_between(

@@ -33,6 +33,8 @@ NEEDS = {
     ("GET", f"{PERSON}/similar"): "read",
     ("GET", "/v1/galleries/{gallery}/review"): "read",
     ("POST", "/v1/galleries/{gallery}/review/dismiss"): "write",
+    ("POST", "/v1/galleries/{gallery}/review/restore"): "write",
+    ("POST", "/v1/galleries/{gallery}/imports/plan"): "write",
     ("PUT", "/v1/galleries/{gallery}"): "write",
     ("PATCH", f"{PERSON}/metadata"): "write",
     ("POST", f"{PERSON}/merge"): "write",

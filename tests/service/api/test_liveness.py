@@ -50,7 +50,7 @@ def admitted(response):
 
 def test_every_option_of_a_decision_has_been_tried_as_a_way_round():
     """A new one goes into the test below first. `top_k` and `crops` only shape the answer."""
-    tried = {"liveness", "threshold", "fpir", "fmr", "aligned", "search", "min_face", "face", "where"}
+    tried = {"liveness", "threshold", "fpir", "fmr", "aligned", "search", "min_face", "face", "face_at", "where"}
     assert {*IdentifyOptions.model_fields, *ClaimOptions.model_fields} == tried | {"top_k", "crops"}
 
 
@@ -75,6 +75,7 @@ def test_no_request_gets_round_require_liveness(http, frames, route):
         ("aligned=true", crop),
         ("threshold=-1", tight),
         ("threshold=-1&search=quick&min_face=80", attack),
+        ("threshold=-1&face_at=1,1", attack),
         *((f"threshold=-1&face={choice}", attack) for choice in ("largest", "center", "only")),
         *([("threshold=-1&where=site:berlin", attack)] if route == IDENTIFY else []),
     ]

@@ -29,7 +29,12 @@ CHECKS = [
     response_headers_conformance,
     response_schema_conformance,
 ]
-JSON_BODIES = {f"{PERSON}/merge": {"into": "merged"}, "/v1/galleries/{gallery}/review/dismiss": None}
+JSON_BODIES = {
+    f"{PERSON}/merge": {"into": "merged"},
+    "/v1/galleries/{gallery}/review/dismiss": None,
+    "/v1/galleries/{gallery}/review/restore": None,
+    "/v1/galleries/{gallery}/imports/plan": {"files": ["ada/1.jpg", "Ada/1.jpg", "notes.txt"]},
+}
 
 
 def takes_images(method, path):
@@ -103,7 +108,7 @@ def test_schemathesis_finds_no_fault_and_no_answer_outside_the_document(server, 
         case.path_parameters = {name: value for name, value in real.items() if f"{{{name}}}" in path}
         if path in JSON_BODIES:
             case.media_type, case.body = "application/json", JSON_BODIES[path]
-        if path.endswith("/dismiss"):
+        if path.endswith(("/dismiss", "/restore")):
             server.http.post(f"{gallery}/people/twin/faces", content=ada)
             case.body = {"id": server.http.get(f"{gallery}/review").json()["duplicates"][0]["id"]}
         if takes_images(method, path):

@@ -55,4 +55,7 @@ def test_a_duplicate_is_refused_reviewed_dismissed_and_merged(ask, samples):
     assert json.loads(Path("audit.log").read_text())["event"] == "finding_dismissed"
     assert ask.run("--audit-log", "no/such/file", "people", "delete", "staff", "ada")[0] == 2
     assert "Duplicates: none" in ask.run("review", "staff")[1]
+    assert ask("review", "staff", "--dismissed")[0]["duplicates"] == [duplicate]
+    assert ask("review", "staff", "--restore", duplicate["id"]) == [{"restored": [duplicate["id"]]}]
+    assert ask("review", "staff")[0]["duplicates"] == [duplicate]
     assert ask.run("people", "merge", "staff", "twin", "--into", "ada")[1].startswith("ada (Zoë)")

@@ -12,7 +12,7 @@ from virtface_models.faces import Flag
 from virtface_models.pipeline.compare import Verification
 from virtface_service.answers import Identification, IdentifiedFace
 
-_SIDED = [f"{name}{side}" for name in ("face", "aligned", "liveness") for side in ("", "_a", "_b")]
+_SIDED = [f"{name}{side}" for name in ("face", "face_at", "aligned", "liveness") for side in ("", "_a", "_b")]
 _OPTIONS = frozenset({*_SIDED, "search", "min_face", "crops", "size", "gallery"})
 _FLAGS = frozenset({"same_picture", "several_faces", "not_live"})
 

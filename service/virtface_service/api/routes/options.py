@@ -84,6 +84,7 @@ class _PhotoOptions(Options):
     liveness: bool = Field(False, description="Check that the face is live, and no print or screen.")
     search: Search = Field("thorough", description="`quick` makes one upright pass, for a camera's frames.")
     min_face: int | None = Field(None, ge=0, le=LONGEST_SIDE, description="Ignore faces under this many pixels wide.")
+    face_at: str | None = Field(None, description="`x,y`, in the pixels of `box`. Use the face nearest that point.")
 
     def photo(self) -> PhotoOptions:
         return PhotoOptions.of(**self.model_dump(include=_OF_PHOTOS))
@@ -109,6 +110,8 @@ class ClaimOptions(_PhotoOptions):
 class PairOptions(ClaimOptions):
     face_a: FaceChoice | None = Field(None, description="As `face`, for `image_a` alone.")
     face_b: FaceChoice | None = Field(None, description="As `face`, for `image_b` alone.")
+    face_at_a: str | None = Field(None, description="As `face_at`, for `image_a` alone.")
+    face_at_b: str | None = Field(None, description="As `face_at`, for `image_b` alone.")
     aligned_a: bool | None = Field(None, description="As `aligned`, for `image_a` alone.")
     aligned_b: bool | None = Field(None, description="As `aligned`, for `image_b` alone.")
     liveness_a: bool | None = Field(None, description="As `liveness`, for `image_a` alone.")

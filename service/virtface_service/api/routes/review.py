@@ -16,6 +16,7 @@ router = Router(prefix="/v1/galleries/{gallery}/review", tags=["galleries"])
 
 class ReviewOptions(Options):
     limit: int = Field(100, ge=1, le=LONGEST_PAGE, description="The most findings of each kind to list.")
+    dismissed: bool = Field(False, description="List the findings that were dismissed, in place of the others.")
 
 
 class Dismissal(Options):
@@ -38,3 +39,9 @@ async def review_gallery(gallery: GalleryName, options: Query[ReviewOptions], ca
 async def dismiss_finding(gallery: GalleryName, _: NoQuery, dismissal: _Dismissal, call: Call) -> None:
     """Keep a finding out of later reviews. Repeating it changes nothing."""
     await call.write(call.deployment.reviewer.dismiss, gallery, dismissal["id"])
+
+
+@router.post("/restore", status_code=204, response_class=Response, **needs("write", "not_found"))
+async def restore_finding(gallery: GalleryName, _: NoQuery, dismissal: _Dismissal, call: Call) -> None:
+    """Bring a dismissed finding back into reviews. Repeating it changes nothing."""
+    await call.write(call.deployment.reviewer.restore, gallery, dismissal["id"])

@@ -49,10 +49,11 @@ class Changes:
     """
 
     shape: type[BaseModel]
+    mib: int = 1
 
     async def __call__(self, request: Request) -> AsyncIterator[dict[str, Any]]:
         with Body(request) as body:
-            body.limit(MIB, "The body", "Send less.")
+            body.limit(self.mib * MIB, "The body", "Send less.")
             text = await body.rest()
             document = parse_object(text, most_values=100_000) if text.strip() else {}
             validated(self.shape, document, "body")

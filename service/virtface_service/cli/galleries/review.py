@@ -18,8 +18,10 @@ def review(
     gallery: options.Gallery,
     limit: Annotated[int, typer.Option(help="The most findings of each kind to list.")] = 100,
     dismiss: Annotated[
-        list[str] | None, typer.Option(help="Only dismiss the finding with this id, for good. Repeatable.")
+        list[str] | None, typer.Option(help="Only dismiss the finding with this id. Repeatable.")
     ] = None,
+    dismissed: Annotated[bool, typer.Option("--dismissed", help="List the dismissed findings instead.")] = False,
+    restore: Annotated[list[str] | None, typer.Option(help="Only bring back this dismissed one. Repeatable.")] = None,
     *,
     site: options.Packs,
     as_json: options.Json = False,
@@ -29,17 +31,19 @@ def review(
     Example: virtface review staff
     """
     with site.open() as deployment:
-        if dismiss:
-            for finding in dismiss:
-                deployment.reviewer.dismiss(gallery, finding)
-            say_result(as_json, {"dismissed": dismiss}, f"Dismissed: {', '.join(dismiss)}.")
+        for finding in dismiss or ():
+            deployment.reviewer.dismiss(gallery, finding)
+        for finding in restore or ():
+            deployment.reviewer.restore(gallery, finding)
+        if done := {what: ids for what, ids in (("dismissed", dismiss), ("restored", restore)) if ids}:
+            say_result(as_json, done, *(f"{what.capitalize()}: {', '.join(ids)}." for what, ids in done.items()))
             return
         with progress("Comparing") as advance:
-            found = deployment.reviewer.review(gallery, limit=limit, progress=advance)
-    say_json(found.to_json()) if as_json else _show(found)
+            found = deployment.reviewer.review(gallery, limit=limit, dismissed=dismissed, progress=advance)
+    say_json(found.to_json()) if as_json else _show(found, dismissed)
 
 
-def _show(found: "Review") -> None:
+def _show(found: "Review", dismissed: bool) -> None:
     from virtface_models.reports.figure_table import Table, rate_text
 
     duplicates = [[each.a.person, each.b.person, f"{each.similarity:.2f}", each.id] for each in found.duplicates]
@@ -68,7 +72,8 @@ def _show(found: "Review") -> None:
         f"False-match rate at {found.threshold:.3f}: {rate} ({found.false_matches:,} of {found.pairs:,} pairs). "
         f"The pack states {rate_text(found.expected_false_match_rate or 0)}."
     )
-    if found.dismissed:
-        note(f"Dismissed findings that are not shown: {found.dismissed}.")
+    if found.dismissed and not dismissed:
+        note(f"Dismissed findings that are not shown: {found.dismissed}. --dismissed lists them.")
     if duplicates or mislabelled or poor:
-        note("Mend these with `virtface people merge` and `people delete --face`, or pass an id to --dismiss.")
+        flag = "--restore" if dismissed else "--dismiss"
+        note(f"Mend these with `virtface people merge` and `people delete --face`, or pass an id to {flag}.")

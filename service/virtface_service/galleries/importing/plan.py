@@ -48,14 +48,16 @@ def make_plan(
     people_list: Path | None = None,
     encoding: str | None = None,
     force: bool = False,
+    list_text: str | None = None,
 ) -> Plan:
+    """Only the list is ever read from the disk, and not even that where `list_text` is given."""
     plan = Plan(skipped=list(source.skipped))
     if people_list is None:
         for person, photo in _by_name(source.files) if flat else _by_folder(source, source.files, plan):
             plan.add(person, photo)
         return plan
     files = [file for file in source.files if file.name.rpartition("/")[2] != people_list.name]
-    rows = read_people(_list_text(source, people_list, encoding), str(people_list))
+    rows = read_people(_list_text(source, people_list, encoding) if list_text is None else list_text, str(people_list))
     details = _details(rows, people_list)
     if rows[0].photo is None:
         owned = _by_name(files) if flat else _by_folder(source, files, plan)
@@ -74,7 +76,7 @@ def _by_folder(source: Source, files: Sequence[File], plan: Plan) -> Iterator[tu
             f"{source.path} holds no labelled photos. Put each person's photos in <person>/, give --flat if the "
             "files are named for the people, or give a --list with the columns `person` and `photo`."
         )
-    if source.path.is_dir() and len({person for person, _ in owned}) == 1:
+    if len({person for person, _ in owned}) == 1:
         refuse_wrapper(source.path / owned[0][0], [source.path / file.name for _, file in owned])
     for file in files:
         if "/" not in file.name:

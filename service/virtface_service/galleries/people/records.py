@@ -23,7 +23,7 @@ from virtface_service.audit import audit
 from virtface_service.galleries import MOST_CANDIDATES
 from virtface_service.galleries.base import validation
 from virtface_service.galleries.base.answering import candidate_fields, stored_fields
-from virtface_service.galleries.base.finding import find_gallery, find_person, retried
+from virtface_service.galleries.base.finding import current_person, find_gallery, find_person, retried
 from virtface_service.galleries.base.use_case import UseCase
 from virtface_service.galleries.base.where import Where
 from virtface_service.galleries.people.writing import (
@@ -71,6 +71,17 @@ class People(UseCase):
         with self._database.reading() as connection:
             row = find_gallery(connection, gallery)
             return _with_faces(connection, row, [find_person(connection, row, person)])[0]
+
+    def called(self, gallery: str, names: Mapping[str, str | None]) -> dict[str, list[Person]]:
+        """For each id and its name: whoever has that id, and a few of their namesakes."""
+        found = {}
+        with self._database.reading() as connection:
+            row = find_gallery(connection, gallery)
+            for person, others in person_rows.called(connection, row.id, names).items():
+                check_wanted()
+                rows = [one for each in sorted({person, *others}) if (one := current_person(connection, row, each))]
+                found[person] = list(_with_faces(connection, row, rows)) if rows else []
+        return found
 
     def export(self, gallery: str, person: str) -> PersonExport:
         with self._database.reading() as connection:

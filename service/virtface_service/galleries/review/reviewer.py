@@ -1,4 +1,4 @@
-"""Answers a review: scans the gallery if it has changed, and names the findings that were not dismissed."""
+"""Answers a review: scans the gallery if it has changed, and names the findings, or those that were dismissed."""
 
 import json
 import re
@@ -40,8 +40,10 @@ class Reviewer(UseCase):
         self._scans: dict[tuple[object, ...], Scan] = {}
 
     @retried
-    def review(self, name: str, *, limit: int = 100, progress: Progress | None = None) -> Review:
-        """`limit` holds for each of the three lists."""
+    def review(
+        self, name: str, *, limit: int = 100, dismissed: bool = False, progress: Progress | None = None
+    ) -> Review:
+        """`limit` holds for each of the three lists. With `dismissed` they hold what is otherwise left out."""
         limit = validation.count(limit, "limit", validation.LONGEST_PAGE)
         gallery = self._find(name)
         key = (gallery.id, gallery.stamp, gallery.pack, gallery.fmr, gallery.retention_days)
@@ -50,10 +52,22 @@ class Reviewer(UseCase):
                 found = self._scans.get(key) or scan(self._database, gallery, self._packs.of(gallery), progress)
                 others = [(old, kept) for old, kept in self._scans.items() if old[0] != gallery.id]
                 self._scans = dict([*others, (key, found)][-_SCANS_KEPT:])
-        return _answer(self._database, gallery, found, limit)
+        return _answer(self._database, gallery, found, limit, dismissed)
 
     def dismiss(self, gallery: str, identifier: str) -> None:
         """Repeating it changes nothing."""
+        with self._finding(gallery, identifier) as (connection, row, finding):
+            dismissal_rows.add(connection, row.id, [finding])
+        audit("finding_dismissed", row, finding=identifier)
+
+    def restore(self, gallery: str, identifier: str) -> None:
+        """Undoes a dismissal, if there is one."""
+        with self._finding(gallery, identifier) as (connection, row, finding):
+            dismissal_rows.withdraw(connection, row.id, finding)
+        audit("finding_restored", row, finding=identifier)
+
+    @contextmanager
+    def _finding(self, gallery: str, identifier: str) -> Iterator[tuple[Connection, GalleryRow, Finding]]:
         if not (parts := _ID.fullmatch(identifier)):
             raise InvalidRequest("That is no finding's id. Send the `id` as the review gave it.", field="id")
         one, another, kind, face = parts.groups()
@@ -63,8 +77,7 @@ class Reviewer(UseCase):
                 raise NotFound(
                     "The finding is about a face or a person that the gallery does not hold. Review it again."
                 )
-            dismissal_rows.add(connection, row.id, [finding])
-        audit("finding_dismissed", row, finding=identifier)
+            yield connection, row, finding
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
@@ -82,7 +95,7 @@ class Reviewer(UseCase):
             self._places.release()
 
 
-def _answer(database: Database, gallery: GalleryRow, found: Scan, limit: int) -> Review:
+def _answer(database: Database, gallery: GalleryRow, found: Scan, limit: int, of_dismissed: bool) -> Review:
     """Names come from the database as it is now, so nobody who was erased or merged during the scan is shown."""
     numbers, people = found.numbers.tolist(), found.people.tolist()
     with database.reading() as connection:
@@ -90,8 +103,8 @@ def _answer(database: Database, gallery: GalleryRow, found: Scan, limit: int) ->
     pairs = {Finding.duplicate(people[pair.a], people[pair.b]): pair for pair in found.suspects.duplicates}
     strays = {Finding("mislabelled", numbers[stray.own.a]): stray for stray in found.suspects.strays}
     poor = {Finding("poor", numbers[row]): row for row in found.poor}
-    standing = [[finding for finding in kind if finding not in dismissed] for kind in (pairs, strays, poor)]
-    listed_pairs, listed_strays, listed_poor = (findings[:limit] for findings in standing)
+    wanted = [[each for each in kind if (each in dismissed) == of_dismissed] for kind in (pairs, strays, poor)]
+    listed_pairs, listed_strays, listed_poor = (findings[:limit] for findings in wanted)
 
     shown = [pairs[finding] for finding in listed_pairs]
     shown += [pair for finding in listed_strays for pair in strays[finding] if pair]
@@ -133,8 +146,8 @@ def _answer(database: Database, gallery: GalleryRow, found: Scan, limit: int) ->
         ),
         mislabelled=tuple(mislabelled(finding) for finding in listed_strays if strays[finding].own.a in faces),
         poor=tuple(poor_face(finding) for finding in listed_poor if poor[finding] in faces),
-        totals=FindingCounts(duplicates=len(standing[0]), mislabelled=len(standing[1]), poor=len(standing[2])),
-        dismissed=len(pairs) + len(strays) + len(poor) - sum(map(len, standing)),
+        totals=FindingCounts(duplicates=len(wanted[0]), mislabelled=len(wanted[1]), poor=len(wanted[2])),
+        dismissed=len(dismissed.intersection([*pairs, *strays, *poor])),
         people=now.people,
         faces=now.faces,
         threshold=found.decision.threshold,

@@ -1,0 +1,46 @@
+"""The plan for a folder that stays on the caller's machine, of which only the names and the list are sent."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from virtface_models.errors import NotFound
+from virtface_models.labelled.text_table import decoded
+from virtface_models.terminal import keeping_notes
+from virtface_service.answers import ImportPlan, PlannedPerson, SkippedFile
+from virtface_service.galleries.importing.plan import make_plan
+from virtface_service.galleries.importing.sources import named_source
+from virtface_service.galleries.people.records import People
+
+
+def preview(
+    people: People,
+    gallery: str,
+    files: Sequence[str],
+    people_list: bytes | None,
+    *,
+    list_name: str,
+    flat: bool,
+    encoding: str | None,
+    force: bool,
+) -> ImportPlan:
+    """The gallery need not exist."""
+    with keeping_notes() as warnings:
+        text = None if people_list is None else decoded(people_list, list_name, encoding)
+        called = None if text is None else Path(list_name)
+        plan = make_plan(named_source(files), flat=flat, people_list=called, force=force, list_text=text)
+    known = {}
+    with suppress(NotFound):
+        known = people.called(gallery, {person: each.details.get("name") for person, each in plan.people.items()})
+    planned = (
+        PlannedPerson(
+            person=person,
+            photos=tuple(photo.label for photo in each.photos),
+            **{"name": None, "metadata": {}, "expires_at": None} | each.details,
+            enrolled=next((other for other in known.get(person, ()) if other.person == person), None),
+            namesakes=tuple(other for other in known.get(person, ()) if other.person != person),
+        )
+        for person, each in plan.people.items()
+    )
+    skipped = tuple(SkippedFile(**vars(each)) for each in plan.skipped)
+    return ImportPlan(people=tuple(planned), skipped=skipped, warnings=tuple(warnings))
