@@ -54,5 +54,5 @@ $(BIN)/pip:
 	touch $@ .venv/.serve
 
 .venv/.all: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --editable '.[train,postgres,quantize,dev]'
+	$(BIN)/pip install --editable '.[train,postgres,quantize,video,dev]'
 	touch $@ .venv/.train .venv/.serve

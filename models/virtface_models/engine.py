@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable, Sequence
+from itertools import compress
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 from PIL import Image
@@ -12,7 +13,7 @@ from virtface_models.cpus import available_cpus
 from virtface_models.detectors.select import load_detector
 from virtface_models.embedding import Embedding
 from virtface_models.errors import InvalidRequest, NotLive, naming
-from virtface_models.faces import Face, Floats, Liveness, Pixels, Template
+from virtface_models.faces import Box, Defects, Face, Floats, Liveness, Pixels, Quality, Template
 from virtface_models.imaging.crops import crop_url
 from virtface_models.limits import Budget, Limits
 from virtface_models.options import PairKeywords, PhotoKeywords, PhotoOptions
@@ -29,6 +30,10 @@ from virtface_models.pipeline.embed import Embedder
 from virtface_models.pipeline.liveness import DEFAULT_THRESHOLD, LivenessCheck
 from virtface_models.pipeline.pair_rule import judge
 from virtface_models.runtime import DEVICES
+
+Glimpse: TypeAlias = tuple[Box, Quality, Defects]
+Sift: TypeAlias = Callable[[Sequence[Glimpse]], Sequence[bool]]
+"""Says which of a frame's faces are worth embedding. The others are left out."""
 
 
 class FaceEngine:
@@ -114,9 +119,9 @@ class FaceEngine:
             raise NotLive("An embedding cannot be checked for liveness. Send the camera's frame.")
         return Template(source.unit_vector(self.pack.id, self.pack.dimension))
 
-    def find(self, source: Source, options: PhotoOptions) -> list[Face]:
+    def find(self, source: Source, options: PhotoOptions, sift: Sift | None = None) -> list[Face]:
         """Every photo comes this way. With a choice of `face` it gives that one, or raises `NoFace`."""
-        faces: list[Face] = self._in_turn(lambda: self._find(source, options))
+        faces: list[Face] = self._in_turn(lambda: self._find(source, options, sift))
         return faces
 
     def embed_crops(self, crops: Pixels) -> Floats:
@@ -134,7 +139,7 @@ class FaceEngine:
         with self._cores.reserve():
             return preview_jpeg(source, longest_side, self.limits)
 
-    def _find(self, source: Source, wanted: PhotoOptions) -> list[Face]:
+    def _find(self, source: Source, wanted: PhotoOptions, sift: Sift | None) -> list[Face]:
         choice, aligned = wanted.face, wanted.aligned
         if wanted.liveness:
             self._liveness.load()
@@ -156,6 +161,10 @@ class FaceEngine:
                     taken = [chosen]
                 crops = [align(photo, face.landmarks) for face in taken]
                 assessed = [assess(crop, face, aligned=aligned) for crop, face in zip(crops, taken, strict=True)]
+                if sift:
+                    kept = sift([(box_of(face, photo), *each) for face, each in zip(taken, assessed, strict=True)])
+                    taken, crops = [*compress(taken, kept)], [*compress(crops, kept)]
+                    assessed = [*compress(assessed, kept)]
                 started = self._lap("align", started)
                 verdicts: list[Liveness | None] = [None] * len(taken)
                 if wanted.liveness:

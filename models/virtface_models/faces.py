@@ -140,6 +140,9 @@ class PerhapsFace(Answer):
     quality: _Quality | None = None
     liveness: Annotated[Liveness | None, absent_if_none("Present where it was checked.")] = None
     faces_seen: Annotated[int | None, absent_if_none("How many faces the image holds, where one was chosen.")] = None
+    frames: Annotated[int | None, absent_if_none("Of a burst: how many frames decided.")] = None
+    best_frames: Annotated[tuple[int, ...] | None, absent_if_none("Of a burst: best first, counted from 0.")] = None
+    last_frame: Annotated[int | None, absent_if_none("Of a burst: the last with this face, which `box` is in.")] = None
 
 
 class ShownFace(PerhapsFace):
@@ -193,6 +196,8 @@ class Template:
 
     vector: Floats
     face: Face | None = None
+    share: float = 1
+    """Its part of the wanted error rate, where one person may be judged more than once."""
 
     @classmethod
     def of(cls, face: Face) -> Self:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from virtface_models.answer import HIDDEN, Warnings, like
+from virtface_models.answer import HIDDEN, Warnings, absent_if_none, like
 from virtface_models.faces import Face, Flag, Flags, Pixels, ShownFace
 from virtface_models.pipeline.decide import Decision
 from virtface_models.pipeline.pair_rule import Ruling
@@ -25,6 +25,7 @@ class Verification(Decision):
     similarity: Annotated[float | None, like(0.71, f"The embeddings' cosine. {HIDDEN}")] = None
     face_a: ShownFace | None = None
     face_b: ShownFace | None = None
+    frames: Annotated[int | None, absent_if_none("Of a burst: how many frames decided.")] = None
     warnings: Warnings
     flags: Flags = ()
     same_picture: Annotated[bool, like(False, "Both faces are copies of one picture, so a match shows nothing.")]
@@ -75,6 +76,7 @@ def compare(
         similarity=similarity,
         face_a=face_a,
         face_b=face_b,
+        frames=face_a.frames if face_a else None,
         warnings=tuple(warnings),
         flags=tuple(flags),
         same_picture=copies,

@@ -138,30 +138,35 @@ def enroll(
 def identify(
     gallery: str,
     photo: Photo | Embedding,
-    *,
+    *frames: Photo,
     top_k: int | None = None,
     fpir: float | None = None,
     threshold: float | None = None,
     where: Where | None = None,
     **options: Unpack[PhotoKeywords],
 ) -> Call[answers.Identification]:
-    """Who is each face? `fpir` is the wanted chance that a stranger matches anyone who passes `where`."""
+    """Who is each face? `fpir` is the wanted chance that a stranger matches anyone who passes `where`.
+
+    With further `frames` of the same scene, each person in them gets one answer.
+    """
     query = {"top_k": top_k, "fpir": fpir, "threshold": threshold, "where": _conditions(where), **options}
-    return Call(_as(answers.Identification), "POST", ["galleries", gallery, "identify"], query, [("image", photo)])
+    images = [("image", each) for each in (photo, *frames)]
+    return Call(_as(answers.Identification), "POST", ["galleries", gallery, "identify"], query, images)
 
 
 def verify_person(
     gallery: str,
     person: str,
     photo: Photo | Embedding,
-    *,
+    *frames: Photo,
     fmr: float | None = None,
     threshold: float | None = None,
     **options: Unpack[PhotoKeywords],
 ) -> Call[Verification]:
-    """Is this the enrolled person that they claim to be?"""
+    """Is this the enrolled person that they claim to be? Further `frames` of the same scene join in one decision."""
     query = {"fmr": fmr, "threshold": threshold, **options}
-    return Call(_as(Verification), "POST", _under(gallery, person, "verify"), query, [("image", photo)])
+    images = [("image", each) for each in (photo, *frames)]
+    return Call(_as(Verification), "POST", _under(gallery, person, "verify"), query, images)
 
 
 def people(gallery: str, *, q: str | None = None, where: Where | None = None) -> Listing[answers.Person]:

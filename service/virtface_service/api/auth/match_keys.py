@@ -23,10 +23,11 @@ def _fields(*names: str, **nested: Any) -> dict[str, Any]:
 
 _THRESHOLD = _fields("threshold", "false_match_rate", "extrapolated")
 _PACK = _fields("model", "calibration_id")
-_FACE = _fields(
+_BURST = _fields("frames", "best_frames", "last_frame")
+_FACE = _BURST | _fields(
     "box", "landmarks", "confidence", "quality", "faces_seen", "crop_url", liveness={"live", "threshold", "detail"}
 )
-_VERIFICATION = _PACK | _fields("match", "same_picture", face_a=_FACE, face_b=_FACE)
+_VERIFICATION = _PACK | _fields("match", "same_picture", "frames", face_a=_FACE, face_b=_FACE)
 _IDENTIFIED_FACE = _FACE | {"match": {"person"}}
 
 

@@ -10,12 +10,12 @@ from virtface_service.api.routes import options
 from virtface_service.api.routes.contract import Call, Router, needs
 from virtface_service.api.routes.options import GalleryName, NoQuery, Query
 from virtface_service.api.uploads.documents import Changes
-from virtface_service.api.uploads.reader import Form, Upload
+from virtface_service.api.uploads.reader import Form, Uploads
 
 router = Router(prefix="/v1/galleries", tags=["galleries"])
 
 _Settings = Annotated[dict[str, Any], Depends(Changes(options.GallerySettings))]
-_Probe = Annotated[list[Upload], Depends(Form(embeddings=True))]
+_Probe = Annotated[Uploads, Depends(Form(repeatable=True, embeddings=True))]
 
 
 @router.get("", **needs("read"))
@@ -50,8 +50,8 @@ async def delete_gallery(gallery: GalleryName, _: NoQuery, call: Call) -> None:
 async def identify(
     gallery: GalleryName, query: Query[options.IdentifyOptions], probes: _Probe, call: Call
 ) -> Identification:
-    """Name each face in a photo, or mark it as a stranger's."""
-    source = probes[0].source()
+    """Name each person in a photo, or in a burst of up to 30 frames, or mark them as a stranger."""
+    source = probes.probe()
     answer = await call.match(call.deployment.matcher.identify, gallery, source, query.photo(), **query.others())
     call.decisions.identified(answer, gallery)
     return match_keys.identification(answer) if call.caller.scope == "match" else answer

@@ -12,13 +12,13 @@ from virtface_service.api.routes import options
 from virtface_service.api.routes.contract import Call, Router, file_of, needs
 from virtface_service.api.routes.options import FaceId, GalleryName, NoQuery, PersonId, Query
 from virtface_service.api.uploads.documents import Changes
-from virtface_service.api.uploads.reader import Form, Upload, Uploads
+from virtface_service.api.uploads.reader import Form, Uploads
 from virtface_service.galleries.enrolment.enroller import Terms
 
 router = Router(prefix="/v1/galleries/{gallery}/people", tags=["people"])
 
 _Faces = Annotated[Uploads, Depends(Form(repeatable=True, embeddings=True, stored=True))]
-_Probe = Annotated[list[Upload], Depends(Form(embeddings=True))]
+_Probe = Annotated[Uploads, Depends(Form(repeatable=True, embeddings=True))]
 _Changes = Annotated[dict[str, Any], Depends(Changes(options.PersonChanges))]
 _Patch = Annotated[dict[str, Any], Depends(Changes(options.MetadataPatch))]
 _Target = Annotated[dict[str, Any], Depends(Changes(options.MergeTarget))]
@@ -45,8 +45,8 @@ async def enroll(
 async def verify_person(
     gallery: GalleryName, person: PersonId, query: Query[options.ClaimOptions], probes: _Probe, call: Call
 ) -> Verification:
-    """Does a photo show this person? `face_a` is the photo's face, and `face_b` is null."""
-    verify, source = call.deployment.matcher.verify, probes[0].source()
+    """Does a photo, or a burst of up to 30 frames, show this person? `face_a` is its face, and `face_b` is null."""
+    verify, source = call.deployment.matcher.verify, probes.probe()
     answer = await call.match(verify, gallery, person, source, query.photo(), **query.others())
     call.decisions.verified(answer, gallery, person)
     return match_keys.verification(answer, of_pair=False) if call.caller.scope == "match" else answer

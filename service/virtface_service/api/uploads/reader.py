@@ -56,6 +56,12 @@ class Uploads(list[Upload]):
         super().__init__(uploads)
         self.details = {name: value for name, value in details.items() if value is not None}
 
+    def probe(self) -> bytes | Embedding | list[bytes]:
+        """One photo or embedding, or the frames of a burst."""
+        if len(self) > 1 and any(isinstance(upload.content, Embedding) for upload in self):
+            raise InvalidRequest("Only images can be a burst. Send one `embedding`, or the frames.", field="embedding")
+        return [upload.image() for upload in self] if len(self) > 1 else self[0].source()
+
 
 @dataclass(frozen=True)
 class Form:

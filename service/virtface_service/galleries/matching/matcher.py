@@ -3,18 +3,20 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
 from virtface_models.embedding import Embedding
 from virtface_models.engine import field_of
-from virtface_models.errors import NotFound, naming
+from virtface_models.errors import NoFace, NotFound, naming
 from virtface_models.faces import Face, Template
 from virtface_models.imaging.crops import decode_crop
 from virtface_models.options import PhotoOptions
 from virtface_models.pipeline.compare import Verification, compare, several_faces
-from virtface_models.pipeline.decide import decide, decide_search
+from virtface_models.pipeline.decide import DEFAULT_FPIR, check_rate, decide, decide_search
 from virtface_models.pipeline.pair_rule import Ruling
+from virtface_models.tracking.burst import people_in
 from virtface_service.answers import Candidate, Identification, IdentifiedFace
 from virtface_service.galleries import MOST_CANDIDATES
 from virtface_service.galleries.base import validation
@@ -29,6 +31,9 @@ from virtface_service.packs_in_use import PacksInUse
 from virtface_service.store import face_rows
 from virtface_service.store.database import Database
 from virtface_service.store.gallery_rows import GalleryRow
+
+Probe: TypeAlias = bytes | Embedding | list[bytes] | Template
+"""A photo, an embedding, the frames of a burst, or a face that is ready."""
 
 _CHECKED_FOR_COPIES = 3
 
@@ -45,7 +50,7 @@ class Matcher(UseCase):
         self,
         name: str,
         person: str,
-        source: bytes | Embedding,
+        source: Probe,
         options: PhotoOptions = PhotoOptions(),
         *,
         fmr: float | None = None,
@@ -55,7 +60,7 @@ class Matcher(UseCase):
             gallery = find_gallery(connection, name)
             find_person(connection, gallery, person)
         pack = self._packs.of(gallery)
-        (probe,) = self._probes(gallery, source, options, one=True)
+        (probe,) = self._probes(gallery, source, options, threshold, one=True)
         # The person is read again after the slow step, so that a deletion meanwhile already counts.
         with self._database.reading() as connection:
             gallery = still_same(connection, gallery)
@@ -75,7 +80,7 @@ class Matcher(UseCase):
     def identify(
         self,
         name: str,
-        source: bytes | Embedding,
+        source: Probe,
         options: PhotoOptions = PhotoOptions(),
         *,
         top_k: int = 5,
@@ -91,14 +96,16 @@ class Matcher(UseCase):
             self._indexes.drop_deleted()  # Another process may have deleted it.
             self._packs.free_unused()
             raise
-        pack, probes = self._packs.of(gallery), self._probes(gallery, source, options, one=False)
+        pack, probes = self._packs.of(gallery), self._probes(gallery, source, options, threshold, one=False)
         started, searched = time.perf_counter(), gallery.faces
         nearest: list[list[Neighbour]] = []
         if probes or among.conditions:
             queries = np.array([probe.vector for probe in probes], np.float32).reshape(-1, pack.dimension)
             nearest, gallery, searched = self._indexes.nearest(gallery, queries, top_k, among)
         _require_checked(gallery, probes)
-        decision = decide_search(pack, fpir=gallery.fpir if fpir is None else fpir, threshold=threshold, faces=searched)
+        fpir = check_rate("fpir", (gallery.fpir or DEFAULT_FPIR) if fpir is None else fpir)
+        fpir *= min((probe.share for probe in probes), default=1)
+        decision = decide_search(pack, fpir=fpir, threshold=threshold, faces=searched)
         thresholds = Thresholds(self._indexes, gallery, pack, decision, threshold is not None)
         rulings = [
             thresholds.for_person(probe, best[0]) if best else Ruling(decision, decision)
@@ -110,10 +117,19 @@ class Matcher(UseCase):
         return Identification(faces=faces, **vars(decision))
 
     def _probes(
-        self, gallery: GalleryRow, source: bytes | Embedding, options: PhotoOptions, *, one: bool
+        self, gallery: GalleryRow, source: Probe, options: PhotoOptions, threshold: float | None, *, one: bool
     ) -> list[Template]:
         engine = self._packs.engine(self._packs.of(gallery))
         options = replace(options, liveness=True) if gallery.require_liveness else options
+        if isinstance(source, Template):
+            if source.face and source.face.embedding.model != engine.pack.id:
+                raise GalleryChanged
+            return [source]
+        if isinstance(source, list):
+            people = people_in(engine, source, options.for_one_face() if one else options, threshold)
+            if one and not people:
+                raise NoFace("No frame shows a clear face. Send frames that show the whole face.", field="image")
+            return people
         if one or isinstance(source, Embedding):
             with naming(field_of(source)):
                 return [engine.template(source, options)]

@@ -1,0 +1,1 @@
+"""Follows faces from frame to frame, so that each person gets one decision."""
