@@ -65,7 +65,7 @@ class FaceEngine:
         self._liveness = LivenessCheck(liveness_threshold, device=device, threads=self.threads)
         self.liveness_threshold = self._liveness.threshold
         self._embedder = Embedder(self.pack, device=device, threads=self.threads)
-        self._detector = load_detector(detector_file(), device)
+        self._detector = load_detector(detector_file())
         self.detector: str = self._detector.name
         self.runtime: str = self._embedder.network.name
         self._on_stage = on_stage

@@ -284,7 +284,7 @@ class Gallery(Answer):
         None
     )
     threshold: Annotated[float | None, like(0.441, "Identify's, at the present size.")]
-    expected_miss_rate: Annotated[float | None, like(0.04, "The share of same-person pairs under that threshold.")]
+    expected_miss_rate: Annotated[float | None, like(0.04, "The share of true pairs under it, if the pack knows.")]
     extrapolated: Annotated[bool | None, like(False)]
     created_at: _Time
 

@@ -14,11 +14,11 @@ from virtface_models.errors import Unavailable
 _CPU_INFO = Path("/proc/cpuinfo")
 
 
-def load_detector(file: Path | None, device: str) -> Detector:
+def load_detector(file: Path | None) -> Detector:
     if file:
-        return YuNet(file, device)
-    lack = f"for --device {device}"
-    if device == "cpu" and (package := find_spec("yuface")) and package.origin:
+        return YuNet(file)
+    lack = "here"
+    if (package := find_spec("yuface")) and package.origin:
         if _cpu_runs_yuface():
             return Yuface(Path(package.origin).with_name("libfacedetection.so"))
         lack = "on this CPU, which lacks the AVX2 and FMA instructions that yuface needs"

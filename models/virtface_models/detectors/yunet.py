@@ -11,47 +11,33 @@ from PIL import Image
 
 from virtface_models.detectors.detector import MOST_HINTS, Detector, Hint, Sighting, Survey, distinct
 from virtface_models.detectors.yunet_graph import STRIDES, any_size_graph
-from virtface_models.faces import Floats, Pixels
-from virtface_models.runtime import detector_network
+from virtface_models.faces import Floats
+from virtface_models.runtime.onnx_runtime import OnnxRuntimeNetwork
 
 _VOTE = 10
 # A face of 10 pixels may score under 0.01, and is still among the strongest places of its picture.
 _FAINTEST_HINT = 0.003
-# A GPU plans its convolutions anew for each shape, and batches only images of one shape. Padding costs it little.
-_GPU_SIDES = (128, 256, 384, 640)
 
 
 class YuNet(Detector):
     name = "yunet"
     gives_hints = True
 
-    def __init__(self, file: Path, device: str) -> None:
-        self._in_buckets = device == "cuda"
-        self._network = detector_network(any_size_graph(file, masked=self._in_buckets), device)
+    def __init__(self, file: Path) -> None:
+        # On the CPU even beside a GPU, which would plan its convolutions anew for each photo's shape.
+        self._network = OnnxRuntimeNetwork(any_size_graph(file))
 
     def survey(self, image: Image.Image, least: float) -> Survey:
         width, height = map(_least_side, image.size)
         lines = np.frombuffer(image.tobytes("raw", "RGB;L"), np.uint8).reshape(image.height, 3, image.width)
         batch = np.zeros((1, 3, height, width), np.uint8)
         batch[0, ::-1, : image.height, : image.width] = lines.transpose(1, 0, 2)
-        if self._in_buckets:
-            batch = _in_bucket(batch)
-            height, width = batch.shape[2:]
         cells = self._network(batch)[0]
         return _sightings(cells, width, height, least), partial(_hints, cells, width, height)
 
 
 def _least_side(side: int) -> int:
     return math.ceil(side / STRIDES[-1]) * STRIDES[-1]
-
-
-def _in_bucket(batch: Pixels) -> Pixels:
-    """Padded to one of a few shapes, with a fourth plane that is 1 where the image is."""
-    height, width = sides = batch.shape[2:]
-    shape = (next((most for most in _GPU_SIDES if side <= most), 1 << (side - 1).bit_length()) for side in sides)
-    bucket = np.zeros((1, 4, *shape), np.uint8)
-    bucket[:, :3, :height, :width], bucket[:, 3, :height, :width] = batch, 1
-    return bucket
 
 
 def _sightings(cells: Floats, width: int, height: int, least: float) -> list[Sighting]:

@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 STRIDES = (8, 16, 32)
 
 
-def any_size_graph(file: Path, *, masked: bool = False) -> bytes:
+def any_size_graph(file: Path) -> bytes:
     """The file declares one 640×640 image. This takes batches of any size as bytes, and gives 15 numbers a cell."""
     model = onnx.load_model_from_string(file.read_bytes())
     graph = model.graph
@@ -46,48 +46,14 @@ def any_size_graph(file: Path, *, masked: bool = False) -> bytes:
         helper.make_node("Sqrt", ["both"], ["score"]),
         helper.make_node("Concat", ["score", "shape"], ["cells"], axis=1),
     ]
-    if masked:
-        nodes = _blind_to_padding(nodes)
     used = {name for node in nodes for name in node.input}
     graph.CopyFrom(
         helper.make_graph(
             nodes,
             "yunet",
-            [helper.make_tensor_value_info("pixels", onnx.TensorProto.UINT8, ["batch", 3 + masked, "height", "width"])],
+            [helper.make_tensor_value_info("pixels", onnx.TensorProto.UINT8, ["batch", 3, "height", "width"])],
             [helper.make_tensor_value_info("cells", onnx.TensorProto.FLOAT, ["batch", 15, "count"])],
             [numpy_helper.from_array(array, name) for name, array in weights.items() if name in used],
         )
     )
     return bytes(model.SerializeToString())
-
-
-def _blind_to_padding(nodes: list[onnx.NodeProto]) -> list[onnx.NodeProto]:
-    """Each convolution sees zeros beyond the mask, as beyond an image's edge. Black pixels would move the landmarks."""
-    cast, *rest = nodes
-    masked = [
-        helper.make_node("Cast", ["pixels"], ["planes"], to=onnx.TensorProto.FLOAT),
-        helper.make_node("Split", ["planes"], [cast.output[0], "mask_1"], axis=1, split=[3, 1]),
-        *(
-            helper.make_node("MaxPool", [f"mask_{step}"], [f"mask_{2 * step}"], kernel_shape=[2, 2], strides=[2, 2])
-            for step in (1, 2, 4, 8, 16)
-        ),
-    ]
-    steps = {cast.output[0]: 1}
-    for node in rest:
-        options = {option.name: helper.get_attribute_value(option) for option in node.attribute}
-        step = steps.get(node.input[0], 1) if node.input else 1
-        after = step // 2 if node.op_type == "Resize" else step * options.get("strides", [1])[0]
-        steps |= dict.fromkeys(node.output, after)
-        if node.op_type == "Conv" and any(options.get("pads", ())):
-            masked.append(helper.make_node("Mul", [node.input[0], f"mask_{step}"], [f"{node.output[0]}_input"]))
-            node.input[0] = masked[-1].output[0]
-        masked.append(node)
-    # The scores beyond the mask are zeroed too.
-    *masked, cells = masked
-    return [
-        *masked,
-        *(helper.make_node("Reshape", [f"mask_{stride}", "flat"], [f"inside_{stride}"]) for stride in STRIDES),
-        helper.make_node("Concat", [f"inside_{stride}" for stride in STRIDES], ["inside"], axis=2),
-        helper.make_node("Mul", ["score", "inside"], ["score_inside"]),
-        helper.make_node("Concat", ["score_inside", "shape"], cells.output, axis=1),
-    ]

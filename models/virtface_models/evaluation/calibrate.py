@@ -46,23 +46,32 @@ class CalibrationResult:
         }
 
 
-def calibrate(faces: LabelledFaces, *, source: str, fmr: float = DEFAULT_FMR) -> CalibrationResult:
-    """`fmr` is the rate that the user means to run at. Photos without a face play no part."""
+def calibrate(
+    faces: LabelledFaces, *, source: str, fmr: float = DEFAULT_FMR, earlier: Calibration | None = None
+) -> CalibrationResult:
+    """`fmr` is the rate that the user means to run at. The `earlier` misses stay where these faces show none."""
     check_rate("fmr", fmr)
     faces = faces.where(faces.found)
     calibration = measure_calibration(faces.embeddings, faces.labels, source=source)
+    suspects = _suspects(faces, calibration)
+    if calibration.people < _ENOUGH_PEOPLE:
+        calibration = cautious_end(calibration, faces.embeddings, faces.labels)
+    if calibration.misses is None and earlier and earlier.misses:
+        kept = {"misses": earlier.misses, "source": f"{source}; the misses are those of: {earlier.source}"}
+        calibration = calibration.model_copy(update=kept)
     rates = {
         rate: error_rates(faces.embeddings, faces.labels, calibration.threshold_for(rate))
         for rate in sorted({*_USUAL_RATES, fmr}, reverse=True)
     }
-    return CalibrationResult(calibration, rates, _too_few(calibration, fmr) + _suspects(faces, calibration))
+    return CalibrationResult(calibration, rates, _too_few(calibration, fmr) + suspects)
 
 
 def recalibrate(
     engine: FaceEngine, faces: LabelledFaces, out: Path, *, source: str, fmr: float, earlier: PairCurves | None = None
 ) -> tuple[Pack, CalibrationResult]:
     """Write the engine's pack to `out` with new curves. The `earlier` pair curves serve where none can be measured."""
-    result, crops = calibrate(faces, source=source, fmr=fmr), list(islice(faces.one_crop_of_each(), POOR_PEOPLE))
+    result = calibrate(faces, source=source, fmr=fmr, earlier=engine.pack.calibration)
+    crops = list(islice(faces.one_crop_of_each(), POOR_PEOPLE))
     if len(crops) < FEWEST_PEOPLE:
         note(f"The curves for two poor photos stay as they were: they take the pictures of {FEWEST_PEOPLE} people.")
     else:
@@ -81,8 +90,8 @@ def _too_few(calibration: Calibration, fmr: float) -> list[str]:
         )
     if calibration.people < _ENOUGH_PEOPLE:
         warnings.append(
-            f"Only {calibration.people} people stand behind these thresholds, so other people may give quite other "
-            f"rates. Use at least {_ENOUGH_PEOPLE}: more people help more than more photos of each."
+            f"Only {calibration.people} people stand behind these thresholds, so they are the cautious end of a wide "
+            f"interval. Use at least {_ENOUGH_PEOPLE}: more people help more than more photos of each."
         )
     return warnings
 
@@ -92,10 +101,12 @@ def _suspects(faces: LabelledFaces, calibration: Calibration) -> list[str]:
     _, closest = hardest_pairs(faces.embeddings, faces.labels, 200)
     warnings: dict[frozenset[str], str] = {}
     for score, first, second in closest:
-        if calibration.miss_rate(score) > 0.5:
+        missed = calibration.miss_rate(score)
+        expected = calibration.false_match_rate(score) * calibration.different_pairs
+        if expected < 0.01 if missed is None else missed > 0.5:
             warnings.setdefault(
                 frozenset((faces.people[first], faces.people[second])),
-                f"{faces.paths[first]} and {faces.paths[second]} are more alike ({score:.2f}) than most photos of one "
+                f"{faces.paths[first]} and {faces.paths[second]} are as alike ({score:.2f}) as photos of one "
                 "person. If they show one person, correct the folders and calibrate again.",
             )
     return list(warnings.values())[:_MOST_SUSPECTS]
@@ -105,11 +116,10 @@ def measure_calibration(embeddings: Floats, labels: Labels, *, source: str) -> C
     """Measure over all pairs of the faces. `source` says in words whose faces they are."""
     counts = ScoreCounts.of_all_pairs(embeddings, labels)
     people = len(np.unique(labels))
-    if not counts.same_pairs or counts.different_pairs < _FEWEST_PAIRS:
+    if counts.different_pairs < _FEWEST_PAIRS:
         raise InvalidRequest(
-            f"Too few faces to calibrate: {len(labels)} of {people} people give {counts.same_pairs} same-person and "
-            f"{counts.different_pairs} different-person pairs. Give two or more photos each of at least three people; "
-            "a useful curve takes hundreds."
+            f"Too few faces to calibrate: {len(labels)} of {people} people give {counts.different_pairs} "
+            "different-person pairs. Give at least five people; a useful curve takes hundreds."
         )
     false_matches = _false_match_curve(counts)
     return Calibration(
@@ -119,9 +129,20 @@ def measure_calibration(embeddings: Floats, labels: Labels, *, source: str) -> C
         same_pairs=counts.same_pairs,
         different_pairs=counts.different_pairs,
         false_matches=false_matches,
-        misses=_miss_curve(counts),
+        misses=_miss_curve(counts) if counts.same_pairs >= min(ENOUGH_ERRORS, people / 2) else None,
         tail_slope=_tail_slope(false_matches),
     )
+
+
+def cautious_end(calibration: Calibration, embeddings: Floats, labels: Labels) -> Calibration:
+    """Raises all thresholds as far as the people's 95% interval asks at the default rate, or at the curve's end."""
+    rate = max(calibration.lowest_measured_rate, DEFAULT_FMR)
+    threshold = calibration.threshold_for(rate)
+    factor = max(1, error_rates(embeddings, labels, threshold).false_matches.high / rate)
+    shift = min(1, stretch(calibration.threshold_for(rate / factor)) - stretch(threshold))
+    curve = calibration.false_matches
+    scores = (-1, *(math.tanh(stretch(score) + shift) for score in curve.scores[1:]))
+    return calibration.model_copy(update={"false_matches": Curve(scores=scores, rates=curve.rates)})
 
 
 def _false_match_curve(counts: ScoreCounts) -> Curve:

@@ -45,12 +45,12 @@ class Calibration(Frozen):
     source: str
     people: int = Field(ge=2)
     faces: int = Field(ge=2)
-    same_pairs: int = Field(ge=1)
+    same_pairs: int = Field(ge=0)
     different_pairs: int = Field(ge=1)
     false_matches: Curve
     """The share of different-person pairs that score at least this. It ends where measurement ends."""
-    misses: Curve
-    """The share of same-person pairs that score less than this."""
+    misses: Curve | None
+    """The share of same-person pairs that score less than this. One photo of each person cannot tell it."""
     tail_slope: float = Field(ge=1e-3, le=1e9)
     """Past the curve's end, the fall of log(rate) for each unit of atanh(score)."""
 
@@ -59,7 +59,7 @@ class Calibration(Frozen):
         scores, rates = self.false_matches.scores, self.false_matches.rates
         if (scores[0], rates[0]) != (-1, 1) or rates[-1] <= 0 or any(a <= b for a, b in pairwise(rates)):
             raise ValueError("the false-match rate must start at 1, at a score of -1, and fall without reaching 0")
-        if any(a > b for a, b in pairwise(self.misses.rates)):
+        if self.misses and any(a > b for a, b in pairwise(self.misses.rates)):
             raise ValueError("the miss rate must not fall")
         return self
 
@@ -67,7 +67,7 @@ class Calibration(Frozen):
     @property
     def id(self) -> str:
         """Changes whenever a threshold or a stated rate would."""
-        curves = (self.false_matches.scores, self.false_matches.rates, self.misses.scores, self.misses.rates)
+        curves = [axis for curve in (self.false_matches, self.misses) if curve for axis in (curve.scores, curve.rates)]
         return hashlib.sha256(np.concatenate([*curves, [self.tail_slope]]).astype("<f8").tobytes()).hexdigest()[:12]
 
     @property
@@ -99,8 +99,8 @@ class Calibration(Frozen):
         beyond = max(0.0, at - stretched[-1]) * self.tail_slope
         return math.exp(-float(np.interp(at, stretched, rarity)) - beyond)
 
-    def miss_rate(self, threshold: float) -> float:
-        return float(np.interp(threshold, self.misses.scores, self.misses.rates))
+    def miss_rate(self, threshold: float) -> float | None:
+        return float(np.interp(threshold, self.misses.scores, self.misses.rates)) if self.misses else None
 
     def is_extrapolated(self, threshold: float) -> bool:
         return threshold > self.false_matches.scores[-1] + 1e-12

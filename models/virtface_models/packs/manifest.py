@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -11,7 +12,7 @@ from virtface_models.errors import InvalidPack
 from virtface_models.packs.curves import Calibration, Frozen, PairCurves
 
 FORMAT_VERSION = 1
-_MOST_BYTES = 4 << 20
+_MOST_BYTES = 64 << 20
 
 _Spread = Annotated[float, Field(gt=0)]
 
@@ -51,6 +52,13 @@ class Manifest(Frozen):
     # Left out when absent: a stored pack is known by its manifest's hash, which must stay for older packs.
     pair_curves: PairCurves | None = Field(None, exclude_if=lambda curves: curves is None)
     fine_tuning: FineTuning | None = Field(None, exclude_if=lambda result: result is None)
+    recipe: dict[str, Any] | None = Field(None, exclude_if=lambda recipe: recipe is None)
+    trained_on: str = Field("", pattern="^([0-9a-f]{8})*$", repr=False, exclude_if=lambda hashes: not hashes)
+    """For each person whom the weights saw, the first eight digits of the SHA-256 of their folder's name."""
+
+    def has_seen(self, people: Iterable[str]) -> set[str]:
+        seen = {self.trained_on[start : start + 8] for start in range(0, len(self.trained_on), 8)}
+        return {name for name in set(people) if name_hash(name)[:4].hex() in seen}
 
     def pack_id(self) -> str:
         """Names the embedding space: the weights and what is fed to them. Stored galleries depend on this formula."""
@@ -74,6 +82,10 @@ class Manifest(Frozen):
             return cls.model_validate(fields)
         except ValidationError as error:
             raise InvalidPack(f"{path} is damaged: {first_problem(error)}. Copy or export the pack again.") from None
+
+
+def name_hash(person: str) -> bytes:
+    return hashlib.sha256(person.encode(errors="surrogatepass")).digest()
 
 
 def first_problem(error: ValidationError) -> str:

@@ -9,13 +9,7 @@ from virtface_models.runtime.onnx_runtime import OnnxRuntimeNetwork
 from virtface_models.runtime.open_vino import OpenVinoNetwork, cpu_has_bf16, load_openvino, lost_its_threads
 
 DEVICES = ("cpu", "cuda")
-
-
-def detector_network(graph: bytes, device: str) -> Network:
-    """ONNX Runtime takes each photo's own shape without compiling for it."""
-    if device == "cuda":
-        return Batching(OnnxRuntimeNetwork(graph, cuda=True), largest=8)
-    return OnnxRuntimeNetwork(graph)
+_GPU_BATCHES = (1, 8, 32)
 
 
 def embedder_network(
@@ -24,7 +18,7 @@ def embedder_network(
     """A forked process needs the graph again. A function that reads it saves keeping it in memory until then."""
     read = graph if callable(graph) else lambda: graph
     if device == "cuda":
-        return Batching(OnnxRuntimeNetwork(read(), cuda=True), largest=64)
+        return Batching({size: OnnxRuntimeNetwork(read(), cuda=True) for size in _GPU_BATCHES})
     if not lost_its_threads() and load_openvino() is not None:
         # It lacks some of ONNX Runtime's operators, such as those of a model that ONNX Runtime quantised.
         # And it offers bfloat16 even where ONEDNN_MAX_CPU_ISA has taken that away.

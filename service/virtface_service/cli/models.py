@@ -163,7 +163,7 @@ def _numbers(flag: str, text: str | None) -> list[float] | None:
 
 
 def _facts(manifest: "Manifest") -> dict[str, Any]:
-    facts = {"id": manifest.pack_id(), **manifest.model_dump(exclude={"calibration"})}
+    facts = {"id": manifest.pack_id(), **manifest.model_dump(exclude={"calibration", "trained_on"})}
     return facts | {"calibration": manifest.calibration and manifest.calibration.summary()}
 
 
@@ -195,7 +195,8 @@ def _describe(manifest: "Manifest", as_json: bool) -> None:
         return
     say(f"Calibration {curve.id}: {curve.source}")
     rows = [
-        [rate_text(t["fmr"]), f"{t['threshold']:.3f}", f"{t['miss_rate']:.1%}", "no" if t["extrapolated"] else "yes"]
+        [rate_text(t["fmr"]), f"{t['threshold']:.3f}", missed, "no" if t["extrapolated"] else "yes"]
         for t in thresholds
+        for missed in ["unknown" if t["miss_rate"] is None else f"{t['miss_rate']:.1%}"]
     ]
     Table(curve.basis(), ["fmr", "Threshold", "Misses", "Measured"], rows).say()

@@ -1,5 +1,6 @@
 import math
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +9,8 @@ from hypothesis import strategies as st
 
 from tests.models.tiny_packs import clustered, tiny_pack
 from virtface_models.errors import InvalidRequest
-from virtface_models.evaluation.calibrate import measure_calibration
+from virtface_models.evaluation.calibrate import calibrate, cautious_end, measure_calibration
+from virtface_models.labelled.embedded import LabelledFaces
 from virtface_models.pipeline.decide import decide, decide_search
 
 RATES = st.floats(-14, -0.001).map(lambda power: 10**power)
@@ -74,7 +76,7 @@ def test_tiny_sets_give_a_usable_flagged_curve(people, each, seed, dimension):
     ("faces", "message"),
     [
         (clustered(1, 20), "Too few"),
-        (clustered(20, 1), "Too few"),
+        (clustered(4, 1), "Too few"),
         (clustered(0, 0), "Too few"),
         ((np.ones((20, 8)), np.arange(20) // 2), "same score"),
         ((np.full((20, 8), np.nan), np.arange(20) // 2), "not finite"),
@@ -83,6 +85,32 @@ def test_tiny_sets_give_a_usable_flagged_curve(people, each, seed, dimension):
 def test_faces_that_give_no_curve_are_refused(faces, message):
     with pytest.raises(InvalidRequest, match=message):
         measure_calibration(*faces, source="none")
+
+
+def test_one_photo_of_each_person_gives_thresholds_and_keeps_any_earlier_misses(curve):
+    vectors, labels = clustered(600, 1)
+    vectors[1], names = vectors[0], [str(label) for label in labels]
+    faces = LabelledFaces(names, list(map(Path, names)), vectors, [])
+    bare, kept = (calibrate(faces, source="badges", fmr=1e-3, earlier=earlier) for earlier in (None, curve))
+    threshold = bare.calibration.threshold_for(1e-3)
+    assert chance_of_random_directions(threshold) == pytest.approx(1e-3, rel=0.2)
+    assert (bare.calibration.miss_rate(threshold), kept.calibration.misses) == (None, curve.misses)
+    assert kept.calibration.source == "badges; the misses are those of: made up"
+    for result in (bare, kept):
+        assert [warning[:20] for warning in result.warnings] == ["0 and 1 are as alike"]
+    labels[1] = 0
+    assert measure_calibration(vectors, labels, source="one true pair").misses is None
+
+
+def test_the_cautious_end_holds_for_a_handful_of_people_and_costs_many_people_little(curve):
+    too_loose = np.zeros(2)
+    for seed in range(20):
+        faces = clustered(8, 10, seed=seed, noise=0.5)
+        counted = measure_calibration(*faces, source="few")
+        for index, each in enumerate((counted, cautious_end(counted, *faces))):
+            too_loose[index] += chance_of_random_directions(each.threshold_for(1e-2)) > 1e-2
+    assert (too_loose[0] >= 8, too_loose[1] <= 1) == (True, True)
+    assert 0 < cautious_end(curve, *clustered(400, 4)).threshold_for(1e-4) - curve.threshold_for(1e-4) < 0.015
 
 
 def test_memory_does_not_grow_with_the_pairs():

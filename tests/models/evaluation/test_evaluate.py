@@ -226,7 +226,7 @@ def test_calibrate_points_at_one_person_in_two_folders():
     assert calibrate(made_up(vectors, labels), source="clean").warnings == []
     labels[:2] = 1000
     (warning,) = calibrate(made_up(vectors, labels), source="split").warnings
-    assert re.match(r"1000/\d.jpg and 0/\d.jpg are more alike", warning)
+    assert re.match(r"1000/\d.jpg and 0/\d.jpg are as alike", warning)
 
 
 def test_drawn_pairs_are_true_to_the_folders(tmp_path):

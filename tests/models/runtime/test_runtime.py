@@ -1,4 +1,3 @@
-import io
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -11,12 +10,10 @@ from PIL import Image
 from tests.conftest import require
 from tests.models.conftest import engine_with
 from virtface_models import FaceEngine
-from virtface_models.detectors.yunet import YuNet
 from virtface_models.errors import InvalidRequest, Unavailable
 from virtface_models.labelled.bulk import each_result
 from virtface_models.packs.catalog import load_pack
 from virtface_models.pipeline.embed import Embedder, network_input
-from virtface_models.runtime import DEVICES
 from virtface_models.runtime.onnx_runtime import OnnxRuntimeNetwork
 
 YUNET_FILE = "face_detection_yunet_2023mar.onnx"
@@ -106,36 +103,21 @@ def test_cuda_fails_clearly_and_never_falls_back(bundled, monkeypatch):
 
 def test_the_batched_path_of_a_gpu_gives_the_same_faces(sface, weights_dir, orl, monkeypatch):
     """Everything of --device cuda but the provider itself."""
+    shapes = {}
 
-    monkeypatch.setattr(
-        "virtface_models.runtime.select.OnnxRuntimeNetwork", lambda graph, cuda: OnnxRuntimeNetwork(graph)
-    )
+    class OnTheCpu(OnnxRuntimeNetwork):
+        def __init__(self, graph, cuda):
+            super().__init__(graph)
+
+        def __call__(self, batch):
+            assert shapes.setdefault(self, batch.shape) == batch.shape, "a second shape would be planned anew"
+            return super().__call__(batch)
+
+    monkeypatch.setattr("virtface_models.runtime.select.OnnxRuntimeNetwork", OnTheCpu)
     batched = engine_with(weights_dir, "sface", device="cuda", threads=4)
     for image, face in each_result(batched.face, [orl(person) for person in range(1, 13)], threads=4):
         assert face.embedding @ sface.face(image).embedding >= 0.998
-
-
-def test_a_gpus_padding_changes_neither_sightings_nor_hints(weights_dir, files, monkeypatch):
-    monkeypatch.setattr("virtface_models.detectors.yunet.detector_network", lambda graph, _: OnnxRuntimeNetwork(graph))
-    image = Image.open(io.BytesIO(files[0])).resize((270, 140), box=(0, 60, 250, 190))
-    (seen, hints), (padded, padded_hints) = (YuNet(weights_dir / YUNET_FILE, on).survey(image, 0.5) for on in DEVICES)
-    assert len(seen) == len(padded) > 0
-    np.testing.assert_allclose(padded[0].landmarks, seen[0].landmarks, atol=1e-3)
-    np.testing.assert_allclose(padded_hints(), hints(), atol=1e-3)
-
-
-def test_a_gpu_is_given_few_shapes_whatever_the_photos_sizes(weights_dir, monkeypatch):
-    shapes = set()
-
-    def network(batch):
-        shapes.add(batch.shape[2:])
-        return np.zeros((1, 15, 1), np.float32)
-
-    monkeypatch.setattr("virtface_models.detectors.yunet.detector_network", lambda graph, device: network)
-    detector = YuNet(weights_dir / YUNET_FILE, "cuda")
-    for size in np.random.default_rng(0).integers(16, 641, (200, 2)).tolist():
-        detector(Image.new("RGB", size))
-    assert len(shapes) == 16
+    assert {shape[1:] for shape in shapes.values()} == {(3, 112, 112)}, "the detector stays on the CPU"
 
 
 def test_without_any_detector_the_error_says_where_to_put_one(monkeypatch):

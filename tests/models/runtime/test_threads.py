@@ -55,7 +55,7 @@ def test_a_budget_is_never_overdrawn_and_always_returned():
     assert max(peaks) == 100
 
 
-def test_calls_that_wait_are_joined_by_shape_and_each_gets_its_own_rows():
+def test_calls_that_wait_are_joined_into_fixed_sizes_and_each_gets_its_own_rows():
     batches, gate = [], threading.Event()
 
     def network(batch):
@@ -64,16 +64,16 @@ def test_calls_that_wait_are_joined_by_shape_and_each_gets_its_own_rows():
         return batch * 2
 
     network.name = "doubling"
-    batching = Batching(network, largest=4)
-    inputs = [np.full((1 + n % 2, 3 if n < 5 else 7), n, np.float32) for n in range(7)]
-    with ThreadPoolExecutor(7) as pool:
+    batching = Batching({1: network, 4: network})
+    inputs = [np.full((1 + n % 2, 3), n, np.float32) for n in range(7)] + [np.ones((1, 3), np.float32)]
+    with ThreadPoolExecutor(8) as pool:
         outputs = [pool.submit(batching, inputs[0])]
         wait_until(lambda: batches)
         outputs += [pool.submit(batching, batch) for batch in inputs[1:]]
-        wait_until(lambda: sum(map(len, list(batching._waiting.values()))) == 6)
+        wait_until(lambda: len(batching._waiting) == 7)
         gate.set()
     assert all(np.array_equal(output.result(), batch * 2) for output, batch in zip(outputs, inputs, strict=True))
-    assert sorted(batches) == [(1, 3), (2, 3), (3, 7), (4, 3)]
+    assert batches == [(1, 3), (4, 3), (4, 3), (4, 3)]
 
 
 def test_a_failed_batch_fails_its_callers_only():
@@ -81,7 +81,7 @@ def test_a_failed_batch_fails_its_callers_only():
         return np.ones(1) * (1 // int(batch[0, 0]))
 
     network.name = "dividing"
-    batching = Batching(network, largest=4)
+    batching = Batching({1: network})
     with pytest.raises(ZeroDivisionError):
         batching(np.zeros((1, 1)))
     assert batching(np.ones((1, 1))) == [1]

@@ -67,7 +67,7 @@ def crop_check(photos: list[Path]) -> Callable[[Image.Image], bool] | None:
 
     Where the detector finds the face tells them apart. Shape alone cannot: photos may be square.
     """
-    detector = load_detector(detector_file(), "cpu")
+    detector = load_detector(detector_file())
     by_width: defaultdict[int, list[float]] = defaultdict(list)
     faceless = 0
     for path in random.Random(0).sample(photos, min(_SAMPLE, len(photos))):

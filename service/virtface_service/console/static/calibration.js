@@ -23,4 +23,4 @@ export const falseMatchRate = (calibration, score) => Math.exp(-interpolate(stre
 
 export const lowestMeasuredRate = (calibration) => calibration.false_matches.rates.at(-1);
 
-export const missRate = ({ misses }, score) => interpolate(score, misses.scores, misses.rates);
+export const missRate = ({ misses }, score) => (misses ? interpolate(score, misses.scores, misses.rates) : null);

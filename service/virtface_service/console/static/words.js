@@ -10,6 +10,7 @@ export const score = (value, digits = 3) => value.toFixed(digits).replace("-", "
 
 /** Never rounds a small share to a flat 0%, nor a large one to 100%. */
 export function percent(share) {
+  if (share == null) return "an unknown share";
   if (share < 0.0005) return "under 0.1%";
   return share >= 0.9995 ? "over 99.9%" : `${(100 * share).toFixed(1)}%`;
 }

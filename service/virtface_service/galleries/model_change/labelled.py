@@ -45,5 +45,5 @@ def faces_to_calibrate_on(database: Database, packs: PacksInUse, name: str) -> G
     with database.reading() as connection:
         gallery = find_gallery(connection, name)
     if not gallery.faces:
-        raise InvalidRequest("The gallery has no faces to measure. Enrol two or more photos of each person first.")
+        raise InvalidRequest("The gallery has no faces to measure. Enrol its people first.")
     return GalleryFaces(database, gallery, packs.of(gallery), most=_CALIBRATED_FACES)

@@ -46,12 +46,12 @@ export function curves(calibration, { threshold, similarity } = {}) {
         "svg",
         { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" },
         area("other", hill((at) => falseMatchRate(calibration, at), scores)),
-        area("same", hill((at) => missRate(calibration, at), scores)),
+        calibration.misses && area("same", hill((at) => missRate(calibration, at), scores)),
       ),
       marker("threshold", threshold, "Threshold"),
       marker("pair", similarity, "This pair"),
     ),
     h("div.ticks", { "aria-hidden": "true" }, ticks.map((at) => h("span", { style: { left: place(at) } }, score(at, 1)))),
-    h("figcaption", null, h("span.other", null, "Different people"), h("span.same", null, "The same person")),
+    h("figcaption", null, h("span.other", null, "Different people"), calibration.misses && h("span.same", null, "The same person")),
   );
 }

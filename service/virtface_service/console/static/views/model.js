@@ -40,7 +40,7 @@ function errorRates(calibration) {
   const row = (fmr) => {
     const threshold = thresholdFor(calibration, fmr);
     const beyond = fmr < lowestMeasuredRate(calibration) && [" ", h("span.tag.warn", null, "extrapolated")];
-    const cells = [[oneIn(fmr), beyond], score(threshold), percent(missRate(calibration, threshold))];
+    const cells = [[oneIn(fmr), beyond], score(threshold), calibration.misses ? percent(missRate(calibration, threshold)) : "Not measured"];
     return h("tr", null, cells.map((cell) => h("td", null, cell)));
   };
   const titles = ["Different people matched", "Threshold", "Same person missed"].map((title) => h("th", null, title));

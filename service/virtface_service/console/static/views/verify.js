@@ -16,6 +16,7 @@ const UNCALIBRATED =
 
 /** How unusual the score would be if the verdict were wrong. */
 function evidence(calibration, { match, similarity }) {
+  if (!match && !calibration.misses) return "How often one person's photos score this low was not measured.";
   if (!match) return `Among same-person pairs, ${percent(missRate(calibration, similarity))} score this low.`;
   const rate = falseMatchRate(calibration, similarity);
   const bound = rate <= lowestMeasuredRate(calibration) * 1.001 ? "fewer than" : "about";
