@@ -54,6 +54,10 @@ def open_header(data: bytes) -> Image.Image:
     if name == "TIFF" and _is_raw(data):
         raise UnsupportedFormat(_RAW)
     image: Image.Image = getattr(import_module(module), reader)(io.BytesIO(data))
+    # Pillow does not pass on an AVIF's colour tags. Where there are several, an HDR one belongs to a gain map.
+    if name == "AVIF" and len(tags := set(re.findall(rb"colrnclx\0(.)\0(.)", data[:65536], re.DOTALL))) == 1:
+        primaries, transfer = map(ord, tags.pop())
+        image.info["nclx_profile"] = {"color_primaries": primaries, "transfer_characteristics": transfer}
     return image
 
 

@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, product
 from typing import NamedTuple
 
 from PIL import Image
@@ -15,6 +15,7 @@ MOST_SCANS = 200
 
 _END = b"\xff\xd9"
 _SEGMENT = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
+_PAST_A_SCAN = re.compile(rb"\xff(?![\0\xd0-\xd7\xff])|\Z")
 _RESTARTS = [bytes([0xFF, marker]) for marker in range(0xD0, 0xD8)]
 _SCAN = b"\xff\xda"
 _FRAMES = {bytes([0xFF, marker]) for marker in range(0xC0, 0xD0) if marker not in (0xC4, 0xC8, 0xCC)}
@@ -25,12 +26,13 @@ class Scan(NamedTuple):
     coefficients: range
     is_final: bool
     """It carries the last bit of those coefficients."""
+    start: int
 
 
 def scans(data: bytes) -> Iterator[Scan]:
     for marker, start, end in _segments(data):
         if marker == _SCAN and len(header := data[start + 3 : end]) >= 5:
-            yield Scan(header[:-3:2], range(header[-3], header[-2] + 1), header[-1] & 15 == 0)
+            yield Scan(header[:-3:2], range(header[-3], header[-2] + 1), header[-1] & 15 == 0, end)
 
 
 def top_of(data: bytes, rows: int) -> bytes:
@@ -54,24 +56,22 @@ def has_several_scans(data: bytes, header: Image.Image) -> bool:
 
 
 def with_end_marker(data: bytes) -> bytes:
-    """For a file that ends too soon. Cheap cameras leave out the marker alone; if more is missing, this raises.
+    """Some cameras leave out the marker alone, and may put a film in its place. If more is missing, this raises.
 
     Given the marker, a decoder would make up whatever is missing. So the file is decoded with two different
     fillers before it: if its own data is whole, neither is read, and the pixels are the same.
     """
-    data = data.removesuffix(b"\xff")
-    final = {
-        (component, coefficient)
-        for scan in islice(scans(data), MOST_SCANS)
-        if scan.is_final
-        for component in scan.components
-        for coefficient in scan.coefficients
-    }
+    final, wanted = set[tuple[int, int]](), 64 * len(open_header(data).getbands())
+    for scan in islice(scans(data), MOST_SCANS):
+        final.update(product(scan.components, scan.coefficients) if scan.is_final else ())
+        if len(final) >= wanted:
+            data = data[: next(_PAST_A_SCAN.finditer(data, scan.start)).start()]
+            break
     # Where the file ends at a restart marker, the decoder reads on only behind the marker that is due.
     last = max([_SCAN, *_RESTARTS], key=data.rfind)
     due = _RESTARTS[0 if last == _SCAN else (_RESTARTS.index(last) + 1) % 8]
     fillers = (filler * 64 + due + filler * 64 for filler in (b"\0", b"\x5a\xc3"))
-    if len(final) < 64 * len(open_header(data).getbands()) or len({_checksum(data + f + _END) for f in fillers}) > 1:
+    if len(final) < wanted or len({_checksum(data + f + _END) for f in fillers}) > 1:
         raise EOFError("The JPEG lacks pixels.")
     return data + _END
 

@@ -83,6 +83,23 @@ def test_a_view_outlasts_a_finer_one(data):
         assert [np.asarray(view).shape[1] for view in views] == [41, 81, 161]
 
 
+@pytest.mark.parametrize("kind", ["HEIF", "AVIF"])
+@pytest.mark.parametrize("transfer", [16, 18], ids=["PQ", "HLG"])
+def test_hdr_is_shown_as_on_an_ordinary_screen(kind, transfer):
+    to_2020 = np.array([[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.088, 0.8956]])
+    nits = 203 * ((np.asarray(PICTURE) / 255 + 0.055) / 1.055) ** 2.4 @ to_2020.T
+    if transfer == 16:
+        power = (nits / 10_000) ** 0.1593
+        signal = ((0.8359 + 18.8516 * power) / (1 + 18.6875 * power)) ** 78.8438
+    else:
+        scene = nits / 1000 / (nits @ [[0.2627], [0.678], [0.0593]] / 1000) ** (1 / 6)
+        signal = np.where(scene < 1 / 12, np.sqrt(3 * scene), 0.1788 * np.log(abs(12 * scene - 0.2847)) + 0.5599)
+    tags = {"color_primaries": 1, "transfer_characteristics": 13} if kind == "HEIF" else {"speed": 10, "quality": 90}
+    plain = save(Image.fromarray((255 * signal).round().astype(np.uint8)), kind, **tags)
+    tagged = re.sub(rb"(?s)colrnclx....", b"colrnclx" + struct.pack(">HH", 9, transfer), plain)
+    assert difference(tagged) < 6 < 15 < difference(plain)
+
+
 def test_wide_samples_are_scaled_not_clipped():
     grey = np.asarray(PICTURE.convert("L"))
     colour = cv2.imencode(".png", np.asarray(PICTURE, np.uint16)[..., ::-1] * 257)[1].tobytes()
@@ -168,7 +185,8 @@ def test_a_jpeg_may_lack_its_end_marker_but_no_pixel(kind, mode):
     thumbnail = b"Exif\0\0" + FILES["JPEG"]
     picture = Image.merge(mode, (PICTURE.reduce(3).split() * 2)[: Image.getmodebands(mode)])
     whole = with_segment(save(picture, **JPEGS[kind]), 0xE1, thumbnail)
-    for data in (whole[:-2], whole[:-1], whole[:-2] + bytes(500)):
+    film = b"\0\0\0\x18ftypmp42" + np.random.default_rng(0).bytes(20_000).replace(b"\xff\xd9", b"")
+    for data in (whole[:-2], whole[:-1], whole[:-2] + bytes(500), whole[:-2] + film):
         assert np.array_equal(shown(data), shown(whole))
     markers = [found.start() for found in re.finditer(rb"\xff[\xd0-\xd7\xda]", whole)]
     for end in (*range(len(whole) - 12, len(whole) - 3), len(whole) * 9 // 10, *markers[-6:]):
