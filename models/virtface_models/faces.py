@@ -34,6 +34,7 @@ FlagCode: TypeAlias = Literal[
     "crowded",
     "same_picture",
     "several_faces",
+    "named_twice",
     "not_live",
     # On an enrolment
     "resembles_other",

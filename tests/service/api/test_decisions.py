@@ -5,8 +5,10 @@ import logging
 
 import numpy as np
 import pytest
+from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 
+from benchmarks.variants import load, save
 from tests.service.api.conftest import conforms, in_process, refused
 from tests.service.stored import embedding, fill_gallery
 from virtface_models import Decision, Flag, Verification
@@ -66,6 +68,19 @@ def test_a_match_key_is_not_told_that_the_nearest_enrolled_face_is_poor(match, o
     full = Verification(**unraised | flags | {"threshold": 0.6}, match=match, same_picture=False, unraised=unraised)
     seen = match_keys.verification(full, of_pair=of_pair)
     assert (len(seen.flags), len(seen.warnings), seen.threshold) == (shown, shown, 0.4)
+
+
+def test_faces_that_get_one_name_are_flagged_for_every_key(http, ada, bob):
+    row = Image.new("RGB", (420, 112))
+    for place, photo in enumerate((ada, bob, ada)):
+        row.paste(load(photo), (150 * place, 0))
+    http.put("/v1/galleries/family")
+    for person, photo in (("ada", ada), ("bob", bob)):
+        http.post(f"/v1/galleries/family/people/{person}/faces", content=photo)
+    for key in ({}, http.key("match", "family")):
+        faces = http.post("/v1/galleries/family/identify", content=save(row, "PNG"), headers=key).json()["faces"]
+        named = sorted((face["match"]["person"], "named_twice" in codes(face)) for face in faces)
+        assert named == [("ada", True), ("ada", True), ("bob", False)]
 
 
 def test_gallery_and_model_choose_the_pack_within_what_the_key_allows(http, old_pack, ada, bob):

@@ -14,7 +14,7 @@ from virtface_service.answers import Identification, IdentifiedFace
 
 _SIDED = [f"{name}{side}" for name in ("face", "face_at", "aligned", "liveness") for side in ("", "_a", "_b")]
 _OPTIONS = frozenset({*_SIDED, "search", "min_face", "crops", "size", "gallery"})
-_FLAGS = frozenset({"same_picture", "several_faces", "not_live"})
+_FLAGS = frozenset({"same_picture", "several_faces", "named_twice", "not_live"})
 
 
 def _fields(*names: str, **nested: Any) -> dict[str, Any]:

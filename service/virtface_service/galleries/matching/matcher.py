@@ -20,7 +20,7 @@ from virtface_models.tracking.burst import people_in
 from virtface_service.answers import Candidate, Identification, IdentifiedFace
 from virtface_service.galleries import MOST_CANDIDATES
 from virtface_service.galleries.base import validation
-from virtface_service.galleries.base.answering import candidate_fields
+from virtface_service.galleries.base.answering import candidate_fields, with_namesakes_flagged
 from virtface_service.galleries.base.finding import GalleryChanged, find_gallery, find_person, retried, still_same
 from virtface_service.galleries.base.indexes import Indexes, Neighbour
 from virtface_service.galleries.base.use_case import UseCase
@@ -113,7 +113,7 @@ class Matcher(UseCase):
         ]
         if probes and self._on_stage:
             self._on_stage("search", time.perf_counter() - started)
-        faces = tuple(map(_identified, (probe.face for probe in probes), nearest, rulings))
+        faces = with_namesakes_flagged(map(_identified, (probe.face for probe in probes), nearest, rulings))
         return Identification(faces=faces, **vars(decision))
 
     def _probes(

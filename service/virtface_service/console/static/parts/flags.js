@@ -18,6 +18,7 @@ const TITLES = {
   crowded: "Threshold raised",
   same_picture: "Same picture",
   several_faces: "Several faces",
+  named_twice: "Named twice",
   not_live: "Not live",
 };
 
