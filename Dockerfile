@@ -16,7 +16,7 @@ RUN python -m venv /opt/virtface \
 project = tomllib.loads(pathlib.Path('pyproject.toml').read_text())['project']; \
 lists = {'serve': project['dependencies'], **project['optional-dependencies']}; \
 [pathlib.Path(f'{name}.txt').write_text('\n'.join(lines)) for name, lines in lists.items()]" \
- && pip install -r serve.txt -r postgres.txt
+ && pip install -r serve.txt -r postgres.txt -r video.txt
 
 
 FROM dependencies AS cuda-dependencies

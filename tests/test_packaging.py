@@ -112,7 +112,7 @@ def providers():
 
 @pytest.mark.parametrize(
     ("package", "extras"),
-    [("virtface_models", ["quantize"]), ("virtface_service", ["postgres"]), ("virtface_training", ["train"])],
+    [("virtface_models", ["quantize"]), ("virtface_service", ["postgres", "video"]), ("virtface_training", ["train"])],
 )
 def test_every_import_is_a_declared_dependency(wheel, project, providers, package, extras):
     offered = {f"extra == '{extra}'" for extra in project.metadata.get_all("Provides-Extra") if extra not in extras}

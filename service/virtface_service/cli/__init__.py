@@ -9,7 +9,7 @@ from virtface_models.terminal import run_command, say
 from virtface_service.cli import check, keys, maintenance, measure, models, photos, serve, training
 from virtface_service.cli.audit_lines import audit_lines
 from virtface_service.cli.flag_groups import grouped
-from virtface_service.cli.galleries import cluster, enroll, identify, people, review, settings
+from virtface_service.cli.galleries import cluster, enroll, identify, people, review, settings, watch
 
 _WRITERS = ("enroll", "galleries", "people", "review", "reembed", "backup", "restore", "keys")
 
@@ -21,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-_GALLERIES = (enroll, identify, settings, people, review, cluster, maintenance)
+_GALLERIES = (enroll, identify, watch, settings, people, review, cluster, maintenance)
 for _part in (serve, photos, *_GALLERIES, keys, models, measure, training, check):
     for _command in _part.commands.registered_commands:
         _command.callback = _command.callback and grouped(_command.callback)

@@ -1,0 +1,1 @@
+"""`virtface watch`: frames in, and one `arrived` and one `left` out for each visit."""
