@@ -66,15 +66,20 @@ def test_the_live_view_names_faces_and_never_queues_frames(page, server, staff, 
     mirrored = page.locator(".box").evaluate("(box) => parseFloat(box.style.left)")
     assert mirrored == pytest.approx(100 * (320 - 112) / 320, abs=6)
 
-    held = hold_requests(page, "**/identify*")(1)
+    arrived = hold_requests(page, "**/identify*")
+    held = arrived(1)
     expect(page.get_by_text("Waiting for the server…")).to_be_visible()
     expect(label).to_have_count(0)
     assert [route.request.url.split("?")[1] for route in held] == ["search=quick"]
-    held[0].abort()
-    expect(button(page, "Try again")).to_be_visible()
-    assert len(held) == 1
+    held[0].continue_()
+    expect(page.locator(".frame img")).to_be_visible()  # A late name is shown on its own frame.
+    expect(label).to_have_text("1 · Ada Lovelace")
+    arrived(2)[1].abort()
+    expect(page.get_by_text("The server did not answer")).to_be_visible()
+    with page.expect_response("**/identify*") as answered:
+        arrived(3)[2].continue_()
+    assert [face["frames"] > 1 for face in answered.value.json()["faces"]] == [True]
     page.unroute("**/identify*")
-    button(page, "Try again").click()
     expect(label).to_have_text("1 · Ada Lovelace")
 
     track = track_of(page)

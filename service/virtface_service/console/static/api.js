@@ -29,7 +29,7 @@ function address(path, query = {}) {
 function body({ files, fields = {}, json }) {
   if (!files) return json && new Blob([JSON.stringify(json)], { type: "application/json" });
   const parts = new FormData();
-  for (const [field, file] of Object.entries(files)) parts.append(field, file, "photo");
+  for (const [field, some] of Object.entries(files)) for (const file of [some].flat()) parts.append(field, file, "photo");
   for (const [field, text] of Object.entries(fields)) parts.append(field, text);
   return parts;
 }
