@@ -35,10 +35,15 @@ RUN case "$BUNDLED_PACK" in \
  && pip wheel --no-deps --wheel-dir /wheel . \
  && pip install --no-deps --prefix /project /wheel/*.whl \
  && pip install --no-deps /wheel/*.whl
+ARG SFACE=yes
 ARG LIVENESS=yes
 RUN mkdir -p /cache/virtface \
- && { XDG_CACHE_HOME=/cache virtface models pull sface \
-      || echo "WARNING: sface is not in this image. Mount its files at /weights, or let the service fetch them." >&2; } \
+ && case "$SFACE" in \
+      yes) XDG_CACHE_HOME=/cache virtface models pull sface \
+           || { echo "sface cannot be had. Try again, or accept the fallback with --build-arg SFACE=no." >&2; exit 1; } ;; \
+      no) ;; \
+      *) echo "SFACE must be yes or no, not '$SFACE'." >&2; exit 1 ;; \
+    esac \
  && case "$LIVENESS" in \
       yes) XDG_CACHE_HOME=/cache virtface models pull liveness \
            || echo "WARNING: the liveness nets are not in this image. Mount their files at /weights." >&2 ;; \

@@ -18,10 +18,10 @@ DOCKERFILE = (ROOT / "Dockerfile").read_text(encoding="utf-8").replace("\\\n", "
 MANIFEST = ROOT / "deploy/kubernetes.yaml"
 
 
-def build_step(option, value, folder):
+def build_step(option, value, folder, status=0):
     """Runs the `case` of a build option, with a `virtface` that prints its words."""
     step = re.search(rf'case "\${option}" in.*?esac', DOCKERFILE)[0]
-    script = f'virtface() {{ echo "$@"; }}; {step}'
+    script = f'virtface() {{ echo "$@"; return {status}; }}; {step}'
     return subprocess.run(["sh", "-c", script], cwd=folder, env=os.environ | {option: value}, capture_output=True)
 
 
@@ -45,6 +45,11 @@ def test_every_pack_with_weights_is_one_that_the_image_can_leave_out():
 def test_an_image_can_hold_the_liveness_nets(value, status, ran, tmp_path):
     done = build_step("LIVENESS", value, tmp_path)
     assert (done.returncode, done.stdout) == (status, ran)
+
+
+@pytest.mark.parametrize(("value", "pulled", "status"), [("yes", 0, 0), ("yes", 2, 1), ("no", 2, 0), ("", 0, 1)])
+def test_an_image_without_sface_must_be_asked_for(value, pulled, status, tmp_path):
+    assert build_step("SFACE", value, tmp_path, pulled).returncode == status
 
 
 @pytest.mark.parametrize("port", ["8000", "9001", "", "tcp://10.96.0.7:80"])

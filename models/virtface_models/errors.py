@@ -3,23 +3,26 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import ClassVar
+from typing import Any, ClassVar
 
 
 class VirtfaceError(Exception):
     """Base of all named errors. `field` names the input at fault, where there are several."""
 
     code: ClassVar[str] = "error"
+    FACTS: ClassVar[tuple[str, ...]] = ()
+    """The further attributes of this kind, which travel in its answer over HTTP."""
 
     def __init_subclass__(cls) -> None:
         """Each class in this file is named after its code, as `NoFace` is after `no_face`. Any other inherits one."""
         if cls.__module__ == __name__:
             cls.code = re.sub(r"\B([A-Z])", r"_\1", cls.__name__).lower()
 
-    def __init__(self, detail: str, *, field: str | None = None) -> None:
+    def __init__(self, detail: str, *, field: str | None = None, **facts: Any) -> None:
         super().__init__(detail)
         self.detail = detail
         self.field = field
+        vars(self).update({name: facts.get(name) for name in self.FACTS})
 
 
 @contextmanager
@@ -90,12 +93,24 @@ class Protected(VirtfaceError):
 class DuplicateFace(VirtfaceError):
     """The face must be unique, and it matches another enrolled `person`, with this `similarity`."""
 
-    def __init__(
-        self, detail: str, *, field: str | None = None, person: str | None = None, similarity: float | None = None
-    ) -> None:
-        super().__init__(detail, field=field)
-        self.person = person
-        self.similarity = similarity
+    FACTS = ("person", "similarity")
+    person: str | None
+    similarity: float | None
+
+
+class DifferentPerson(VirtfaceError):
+    """One id would hold faces that are clearly of two people. `outsiders` are the odd ones' places in an enrolment."""
+
+    FACTS = ("similarity", "outsiders")
+    similarity: float | None
+    outsiders: list[int] | None
+
+
+class ConfirmationNeeded(VirtfaceError):
+    """The request would erase this many `people`, or their crops, and was not confirmed."""
+
+    FACTS = ("people",)
+    people: int | None
 
 
 class InvalidHttp(VirtfaceError):

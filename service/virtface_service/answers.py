@@ -9,7 +9,7 @@ from pydantic import Field, GetPydanticSchema
 
 from virtface_models.answer import HIDDEN, MODEL_EXAMPLE, Answer, ModelId, Warnings, like
 from virtface_models.embedding import Embedding
-from virtface_models.errors import DuplicateFace, VirtfaceError
+from virtface_models.errors import VirtfaceError
 from virtface_models.faces import CropUrl, EmbeddedFace, Flags, PerhapsFace
 from virtface_models.packs.curves import Calibration
 from virtface_models.pipeline.decide import Decision
@@ -18,7 +18,7 @@ ERRORS = {
     "invalid_image": (400, "An image is empty, damaged or cut off."),
     "invalid_http": (400, "The request is not valid HTTP/1.1, or is cut off."),
     "unauthorized": (401, "The API key is missing, unknown, revoked or expired."),
-    "forbidden": (403, "The key does not allow this; or, without keys, the Host or Origin is foreign."),
+    "forbidden": (403, "The key does not allow this; or, without keys, the request is foreign or forwarded."),
     "not_found": (404, "There is no such gallery, person, face or model."),
     "method_not_allowed": (405, "The route does not take this method."),
     "request_timeout": (408, "The upload stalled."),
@@ -26,6 +26,8 @@ ERRORS = {
     "invalid_pack": (409, "A pack is damaged, or is none."),
     "protected": (409, "The gallery is protected. An `admin` key can turn that off first."),
     "duplicate_face": (409, "The face must be unique, and matches the `person` that the problem names."),
+    "different_person": (409, "The faces are clearly of two people; `?force=true` joins them anyway."),
+    "confirmation_needed": (409, "This would erase `people`, or their crops; `?confirm=<gallery>` goes ahead."),
     "too_large": (413, "The request or an image is past a limit."),
     "unsupported_format": (415, "The bytes are in no format that the route reads."),
     "no_face": (422, "An image shows no face."),
@@ -59,15 +61,15 @@ class Problem(Answer):
     detail: str
     field: str | None = Field(default=None, description="The input at fault.")
     person: str | None = Field(default=None, description="With `duplicate_face`: whom the face matches.")
-    similarity: float | None = Field(default=None, description="With `duplicate_face`: how closely.")
+    similarity: float | None = Field(default=None, description="With `duplicate_face` and `different_person`.")
+    outsiders: list[int] | None = Field(default=None, description="With `different_person`: which faces, from 0.")
+    people: int | None = Field(default=None, description="With `confirmation_needed`: how many it would affect.")
 
     @classmethod
     def of(cls, error: VirtfaceError) -> Self:
         status = HTTPStatus(STATUSES.get(error.code, 500))
         detail = error.detail.encode(errors="replace").decode()
-        at: dict[str, Any] = {} if error.field is None else {"field": error.field}
-        if isinstance(error, DuplicateFace):
-            at |= {"person": error.person, "similarity": error.similarity}
+        at = {name: value for name in ("field", *error.FACTS) if (value := getattr(error, name)) is not None}
         return cls(type="about:blank", title=status.phrase, status=status.value, code=error.code, detail=detail, **at)
 
 

@@ -16,12 +16,13 @@ from virtface_models.engine import FaceEngine
 from virtface_models.errors import InvalidPack, InvalidRequest, ModelMismatch, NotFound, Unavailable
 from virtface_models.packs.catalog import DEFAULT, bundled_notice, default_pack, load_pack
 from virtface_models.packs.pack import EMBEDDER, MANIFEST, Pack
-from virtface_service.store import gallery_rows, pack_rows
+from virtface_service.store import change_log, gallery_rows, pack_rows
 from virtface_service.store.database import Database
 from virtface_service.store.gallery_rows import GalleryRow
-from virtface_service.store.pack_rows import Choice
+from virtface_service.store.pack_rows import UNUSED, Choice
 
 PACK_FILES = (MANIFEST, EMBEDDER)
+_MOVE = f"run `virtface reembed --model {DEFAULT}` and restart."
 _log = logging.getLogger("virtface.models")
 
 
@@ -37,6 +38,8 @@ class PacksInUse:
         self._start = start
         self._lock = threading.RLock()
         self._own: tuple[Pack, str | None] | None = None
+        self._unused: str | None = None
+        """The key of the fallback, while it may still give way."""
         self._packs: dict[str, Pack] = {}
         self._engines: dict[tuple[str, str | None], FaceEngine] = {}
         self._last_seen: dict[int, str] = {}
@@ -47,6 +50,18 @@ class PacksInUse:
             with self._lock:
                 self._own = self._own or (self._choose() if self._named is None else (load_pack(self._named), None))
         return self._own
+
+    def current(self, *, settle: bool = False) -> Pack:
+        """The own pack, after following another process that gave an unused fallback up. `settle` keeps it for good."""
+        self.own()
+        if key := self._unused:
+            with self._database.writing() as connection:
+                if settle:
+                    pack_rows.settle(connection, key)
+                choice = pack_rows.choice(connection)
+            if choice and choice.notice != UNUSED:
+                self._own, self._unused = self._chosen(choice), None
+        return self.own()[0]
 
     def of(self, gallery: GalleryRow) -> Pack:
         """Its own, with the calibration that it was given. A named pack of the same model fills in what is lacking."""
@@ -84,6 +99,16 @@ class PacksInUse:
             raise InvalidRequest("Several packs in use have that name. Give the id of one.", field="model")
         return found.popitem()[1]
 
+    def last_had(self, gallery: GalleryRow, model: str) -> Pack | None:
+        """The pack of that model which the gallery has, or had last."""
+        with self._database.reading() as connection:
+            keys = [gallery.pack, *pack_rows.left_by(connection, gallery.id)]
+        for key in keys:
+            with suppress(InvalidPack):
+                if (pack := self._stored(key)).id == model:
+                    return pack
+        return None
+
     def named_for(self, gallery: GalleryRow) -> Pack | None:
         """The pack of `--model`, if that is the gallery's model."""
         return self.own()[0] if self._named is not None and self.own()[0].id == gallery.model else None
@@ -120,19 +145,28 @@ class PacksInUse:
     def _choose(self) -> tuple[Pack, str | None]:
         with self._database.reading() as connection:
             choice = pack_rows.choice(connection)
-        if choice is None:
-            pack, notice = default_pack()
-            later = (
-                notice and f"{bundled_notice()} This deployment keeps it until `virtface reembed --model {DEFAULT}`."
-            )
-            with self._database.writing() as connection:
-                mine = Choice(self.keep(connection, pack), later)
-                if pack_rows.choose(connection, mine):
-                    return self._stored(mine.pack), notice
+        if choice and choice.notice != UNUSED:
+            return self._chosen(choice)
+        pack, notice = default_pack()
+        with self._database.writing() as connection:
+            mine = Choice(self.keep(connection, pack), notice and UNUSED)
+            if choice is None:
+                pack_rows.choose(connection, mine)
+            elif mine != choice:
+                _give_way(connection, choice.pack, mine, pack.id)
+            choice = pack_rows.choice(connection)
+        if choice != mine:
             return self._choose()  # Another process was first.
-        if choice.notice:
-            _log.warning(choice.notice)
-        return self._stored(choice.pack), choice.notice
+        if notice:
+            self._unused = mine.pack
+            notice += f" Each start tries again, until a face is enrolled or embedded. After that, {_MOVE}"
+        return self._stored(mine.pack), notice
+
+    def _chosen(self, choice: Choice) -> tuple[Pack, str | None]:
+        pack = self._stored(choice.pack)
+        if notice := choice.notice and f"{bundled_notice(pack)} This deployment has embeddings of it, so {_MOVE}":
+            _log.warning(notice)
+        return pack, notice
 
     def _stored(self, key: str) -> Pack:
         def fetch(folder: Path) -> None:
@@ -168,6 +202,15 @@ class PacksInUse:
         except OSError as error:
             raise Unavailable(f"A model pack cannot be copied into the data folder: {error.strerror}.") from None
         return Pack.load(target)
+
+
+def _give_way(connection: Connection, fallback: str, choice: Choice, model: str) -> None:
+    """Galleries that never held a face follow. They are locked before the choice, as in an enrolment."""
+    rows = [gallery_rows.find(connection, row.name, lock=True) for row in gallery_rows.listed(connection)]
+    if pack_rows.settle(connection, fallback, choice):
+        for row in rows:
+            if row and row.pack == fallback and not row.last_number:
+                change_log.start_afresh(connection, row, model=model, pack=choice.pack)
 
 
 def _engine_key(pack: Pack) -> tuple[str, str | None]:

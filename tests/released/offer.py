@@ -118,7 +118,7 @@ def command_answers(samples, folder):
         "keys list": ("keys", "list", *data),
         "backup": ("backup", folder / "backup.zip", *data),
         "restore, over a gallery": ("restore", folder / "backup.zip", *data),
-        "restore": ("restore", folder / "backup.zip", "--replace", *data),
+        "restore": ("restore", folder / "backup.zip", "--replace", "--yes", *data),
         "models list": ("models", "list"),
         "models show": ("models", "show", MODEL),
         "models pull, offline": ("models", "pull", "sface"),
@@ -206,7 +206,7 @@ def _tour(http, samples, door):
     yield "half a photo", http.post(f"{ada}/verify", content=one[:500])
     yield "another model", http.post(f"{ada}/verify", json=vector | {"model": "other"})
     yield "too many photos", http.post("/v1/embeddings", files=[("image", b"no")] * 65)
-    for label, path in {"face": face, "person": ada, "gallery": staff}.items():
+    for label, path in {"face": face, "person": ada, "gallery": f"{staff}?confirm=staff"}.items():
         yield f"delete a {label}", http.delete(path)
 
 

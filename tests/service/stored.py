@@ -2,6 +2,7 @@
 
 import io
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
@@ -77,6 +78,14 @@ def fill_gallery(deployment, name, vectors, defects=None, metadata=lambda number
             face_rows.add(connection, gallery, [(face, v, None) for face, v in zip(faces, batch, strict=True)])
             counts = {"people": gallery.people + len(batch), "faces": gallery.faces + len(batch)}
             change_log.append(connection, gallery, [f.number for f in faces], last_number=faces[-1].number, **counts)
+
+
+def expire(deployment, name, person):
+    """As if their `expires_at` had come, which cannot be set to the past."""
+    with deployment.database.writing() as connection:
+        gallery = gallery_rows.find(connection, name, lock=True)
+        row = person_rows.find(connection, gallery.id, person)
+        person_rows.rewrite(connection, gallery.id, replace(row, expires_at="2001-01-01T00:00:00Z"))
 
 
 def everything(deployment):

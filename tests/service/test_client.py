@@ -188,6 +188,20 @@ def test_people_are_kept_unique_found_by_metadata_reviewed_merged_and_exported(c
     assert client.update_person("staff", "007", expires_at=None).expires_at is None
 
 
+def test_the_guards_raise_with_their_facts_and_can_be_overruled(client, samples):
+    (face,) = client.enroll("staff", "a", samples / "s1/1.png").faces
+    own = client.faces(samples / "s1/1.png")[0].embedding
+    client.enroll("staff", "b", Embedding(-own.vector, own.model))
+    with pytest.raises(errors.DifferentPerson) as refusal:
+        client.merge_person("staff", "b", "a")
+    assert refusal.value.similarity == pytest.approx(-1, abs=1e-3)
+    with pytest.raises(errors.ConfirmationNeeded) as refusal:
+        client.put_gallery("staff", store_crops=False)
+    assert (refusal.value.people, face.has_crop) == (1, True)
+    client.put_gallery("staff", store_crops=False, confirm="staff")
+    assert [each.has_crop for each in client.merge_person("staff", "b", "a", force=True).faces] == [False, False]
+
+
 def test_liveness_is_asked_for_by_every_method_that_takes_a_photo(client, samples):
     photo = samples / "s1/1.png"
     client.enroll("staff", "a", photo)

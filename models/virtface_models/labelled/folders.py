@@ -7,7 +7,14 @@ from pathlib import Path
 
 from virtface_models.errors import InvalidRequest, NotFound
 
-_LITTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "__macosx", "@eadir", "$recycle.bin", "lost+found"}
+_LITTER = {
+    *("thumbs.db", "ehthumbs.db", "ehthumbs_vista.db", "desktop.ini", "$recycle.bin", "recycler", "recycled"),
+    *("system volume information", "found.000", "lost+found", "lost.dir"),
+    *("icon\r", "__macosx", "network trash folder", "temporary items"),
+    # Of Synology, QNAP, Asustor, Buffalo, NetApp and Nextcloud.
+    *("@eadir", "#recycle", "#snapshot", "@tmp", "@sharebin", "@recycle", "@recently-snapshot", "@__thumb"),
+    *("network recycle bin", "recycle bin", "trashbox", "~snapshot", "~snapsht", "files_trashbin", "files_versions"),
+}
 
 
 def labelled_folder(root: str | Path) -> tuple[list[tuple[str, Path]], list[Path]]:
@@ -55,7 +62,7 @@ def person_name(text: str) -> str:
 
 
 def is_litter(name: str) -> bool:
-    """What operating systems leave among photos."""
+    """What operating systems and file servers leave among photos: bins, snapshots and thumbnails."""
     return name.startswith(".") or name.lower() in _LITTER
 
 
@@ -74,10 +81,15 @@ def _files_under(folder: Path, above: set[Path]) -> Iterator[Path]:
             yield path
 
 
+def is_wrapper(names: list[str]) -> bool:
+    """Whether most of a folder's files, named from within it, lie in further folders, of which there are several."""
+    inner = [name.partition("/")[0] for name in names if "/" in name]
+    return len(set(inner)) > 1 and len(inner) > len(names) / 2
+
+
 def refuse_wrapper(folder: Path, files: list[Path]) -> None:
     """An unpacked archive adds a level, and everyone in it would be taken for one person."""
-    inner = [file.relative_to(folder).parts[0] for file in files if file.parent != folder]
-    if len(set(inner)) > 1 and len(inner) > len(files) / 2:
+    if is_wrapper([file.relative_to(folder).as_posix() for file in files]):
         raise InvalidRequest(
             f"{folder.parent} holds only {folder.name}/, which holds further folders. If those are people, give "
             f"{folder} instead; if it is one person, move the photos up into {folder}."

@@ -33,6 +33,9 @@ def read_people(text: str, called: str) -> list[Listed]:
     """`called` names the list in errors."""
     separator, header = _header(text, called)
     titles = [title.lower() if title.lower() in _OWN_COLUMNS else title for title in header.cells]
+    titles = ["expires_at" if re.fullmatch(r"(?i)expires[ _-]?at", title) else title for title in titles]
+    if "photo" not in titles:
+        titles = ["photo" if title.lower() in ("image", "picture") else title for title in titles]
     if twice := [title for title in titles if title and titles.count(title) > 1]:
         raise InvalidRequest(f"{called} has two columns called {twice[0]!r:.60}. Rename or remove one.")
     people, untitled = [], set()

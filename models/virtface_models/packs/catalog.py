@@ -27,6 +27,11 @@ YUNET = HubFile(
     revision="3cc26e7f1014a5ee5d74a42acee58bafc9d0a310",
 )
 
+_EARLIER_SOURCES = (
+    "LFW (Huang and others, 2007), names A to J, in a recompressed copy",
+    "people held out of its training data",
+)
+
 PACKS_FOLDER = Path(__file__).parent
 _log = logging.getLogger("virtface.models")
 
@@ -57,19 +62,27 @@ def default_pack() -> tuple[Pack, str | None]:
         if BUNDLED not in pack_names():
             raise
         pack = load_pack(BUNDLED)
-        notice = f"{bundled_notice()} {error.detail}"
+        notice = f"{bundled_notice(pack)} {error.detail}"
         _log.warning(notice)
         return pack, notice
 
 
-def bundled_notice() -> str:
+def bundled_notice(pack: Pack) -> str:
     """What someone who did not choose the bundled pack needs to know about it."""
-    own, other = (named_manifest(name).accuracy.get("lfw") for name in (BUNDLED, DEFAULT))
+    own, other = (manifest.accuracy.get("lfw") for manifest in (pack.manifest, named_manifest(DEFAULT)))
     figures = f" ({own:.1%} against {other:.1%} on a recompressed copy of LFW)" if own and other else ""
     return (
-        f"Using the bundled {BUNDLED} in place of {DEFAULT}. It is less accurate{figures}, "
+        f"Using the bundled {pack.name} in place of {DEFAULT}. It is less accurate{figures}, "
         "and its weights are for non-commercial research only."
     )
+
+
+def is_as_shipped(pack: Pack) -> bool:
+    """Whether it is a named pack whose curves are ours, of this release or an earlier one."""
+    if pack.name not in pack_names() or pack.calibration is None:
+        return False
+    shipped = named_manifest(pack.name).calibration
+    return pack.calibration.source in (shipped and shipped.source, *_EARLIER_SOURCES)
 
 
 def named_manifest(name: str) -> Manifest:

@@ -14,7 +14,7 @@ from virtface_models.pipeline.same_picture import same_picture
 _SAME_PICTURE = Flag(
     "same_picture",
     "Both faces are the very same picture, not two photos of one person: the same file twice, or a selfie that holds "
-    "up the ID card that it is compared with. The match does not show who was there.",
+    "up the ID card that it is compared with. It does not show who was there.",
 )
 
 
@@ -55,6 +55,8 @@ def compare(
     copies = bool(match and face_a and any(same_picture(face_a.crop, other) for other in others))
     flags = [_SAME_PICTURE] if copies else []
     warnings = [flag.detail for flag in flags]
+    if copies and any(face and face.liveness for face in (face_a, face_b)):
+        match = False  # Whoever asks for liveness wants to know that the person was there.
     for name, face in (("image_a", face_a), ("image_b", face_b)):
         prefix = f"{name}: " if face_a and face_b else ""
         if face and face.not_live:

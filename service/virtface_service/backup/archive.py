@@ -57,6 +57,10 @@ class SavedPerson(_Record):
     distinct_from: list[str] = []
     """Those, of the people on earlier lines, who were dismissed as duplicates of this one."""
 
+    @property
+    def last_enrolled(self) -> str:
+        return self.enrolled_at or max((face.created_at for face in self.faces), default=self.created_at)
+
 
 class SavedGallery(_Record):
     name: Annotated[str, AfterValidator(gallery_name)]

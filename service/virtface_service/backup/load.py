@@ -14,8 +14,8 @@ from virtface_models.faces import Floats
 from virtface_models.packs.pack import Pack
 from virtface_service.audit import audit
 from virtface_service.backup.archive import Archive, SavedFace, SavedGallery, SavedPerson, pack_member
+from virtface_service.backup.preview import guarded
 from virtface_service.deployment import Deployment
-from virtface_service.galleries.base.validation import SAFEGUARDS
 from virtface_service.packs_in_use import PACK_FILES
 from virtface_service.store import change_log, dismissal_rows, face_rows, gallery_rows, pack_rows, person_rows
 from virtface_service.store.backfill import backfill
@@ -65,15 +65,14 @@ def _unpack(archive: Archive, pack: str, folder: Path) -> Pack:
 
 
 def _make_way(connection: Connection, saved: SavedGallery, replace: bool) -> SavedGallery:
-    """Delete the gallery of the same name. Its safeguards pass to the saved one, if that is too old to state any."""
+    """Delete the gallery of the same name."""
     present = gallery_rows.find(connection, saved.name, lock=True)
     if present is None:
         return saved
     if not replace:
         raise _taken(saved.name)
     gallery_rows.change(connection, present, name=None)
-    unstated = {*SAFEGUARDS, "retention_days"} - saved.model_fields_set
-    return saved.model_copy(update={setting: getattr(present, setting) for setting in unstated})
+    return guarded(saved, present)
 
 
 def _taken(name: str) -> InvalidRequest:
@@ -125,8 +124,8 @@ def _load(connection: Connection, archive: Archive, saved: SavedGallery, pack: P
 
 
 def _person(number: int, saved: SavedPerson) -> PersonRow:
-    enrolled_at = saved.enrolled_at or max((face.created_at for face in saved.faces), default=saved.created_at)
-    return PersonRow(number, saved.person, saved.name, saved.metadata, saved.created_at, enrolled_at, saved.expires_at)
+    times = saved.created_at, saved.last_enrolled, saved.expires_at
+    return PersonRow(number, saved.person, saved.name, saved.metadata, *times)
 
 
 def _batches(records: Iterator[SavedPerson]) -> Iterator[list[SavedPerson]]:

@@ -13,7 +13,7 @@ from typing import IO
 
 from sqlalchemy import Connection, select
 
-from virtface_models.errors import InvalidRequest, NotFound, Unavailable
+from virtface_models.errors import ConfirmationNeeded, InvalidRequest, NotFound, Unavailable
 from virtface_service.backup.archive import (
     MANIFEST,
     Contents,
@@ -35,15 +35,20 @@ _PREFIX, _SUFFIX = ".virtface-backup-", ".partial"
 _ABANDONED_SECONDS = 3600
 
 
-def backup(deployment: Deployment, path: Path) -> Contents:
+def backup(deployment: Deployment, path: Path, *, confirmed: bool = False) -> Contents:
     """The file appears whole or not at all, readable by its owner only."""
-    if path.exists() and not _is_backup(path):
-        raise InvalidRequest(f"{path} exists and is no virtface backup, so it was not replaced. Name another file.")
-    with _replacing(path) as file, zipfile.ZipFile(file, "w") as archive, deployment.database.reading() as connection:
+    earlier = _galleries_in(path)
+    with (
+        _replacing(path) as file,
+        zipfile.ZipFile(file, "w") as archive,
+        deployment.database.reading(standby=True) as connection,
+    ):
         galleries, choice = gallery_rows.listed(connection), pack_rows.choice(connection)
         keys = [SavedKey(**row) for row in connection.execute(select(api_keys)).mappings()]
-        if not galleries and not keys:  # An empty archive must not replace last night's good one.
+        if not galleries and not keys:
             raise NotFound("There is no gallery and no key to back up. Check --data-dir and --database-url.")
+        if not confirmed:
+            _refuse_loss(path, earlier, galleries)
         hashes: dict[str, str] = {}
         for pack in sorted({gallery.pack for gallery in galleries} | ({choice.pack} if choice else set())):
             for name in PACK_FILES:
@@ -114,16 +119,26 @@ def _write(archive: zipfile.ZipFile, name: str, chunks: Iterable[bytes]) -> dict
     return {name: digest.hexdigest()}
 
 
-def _is_backup(path: Path) -> bool:
-    try:
-        if not path.is_file():
-            return False
-        if path.stat().st_size == 0:  # As `mktemp` leaves it.
-            return True
-        with zipfile.ZipFile(path) as archive:
-            return MANIFEST in archive.namelist()
-    except zipfile.BadZipFile:
-        return False
+def _galleries_in(path: Path) -> list[SavedGallery]:
+    """Those of the backup that is about to be replaced."""
+    if not path.exists() or (path.is_file() and path.stat().st_size == 0):  # As `mktemp` leaves it.
+        return []
+    if path.is_file():
+        with suppress(zipfile.BadZipFile, KeyError, ValueError), zipfile.ZipFile(path) as archive:
+            return Contents.model_validate_json(archive.read(MANIFEST)).galleries
+    raise InvalidRequest(f"{path} is no backup that this release reads, so it was not replaced. Name another file.")
+
+
+def _refuse_loss(path: Path, earlier: list[SavedGallery], galleries: list[GalleryRow]) -> None:
+    """After a data folder is lost, a program may have made its gallery again, under the same name."""
+    people = {(row.name, row.created_at): row.people for row in galleries}
+    if lost := [each for each in earlier if people.get((each.name, each.created_at), -1) < min(each.people, 1)]:
+        raise ConfirmationNeeded(
+            f"{path} holds galleries that are gone, empty or made anew in this database: "
+            f"{', '.join(f'{each.name!r} (people {each.people})' for each in lost)}. It was not replaced. "
+            "Check --data-dir and --database-url, and restore it if they were lost. To replace it, give --yes.",
+            people=sum(each.people for each in lost),
+        )
 
 
 @contextmanager

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from virtface_models.errors import InvalidRequest
+from virtface_models.errors import ConfirmationNeeded, InvalidRequest
 from virtface_models.terminal import note, progress, say, say_json, say_result
 from virtface_service.cli import options
 
 if TYPE_CHECKING:
+    from virtface_service.backup.preview import Change
     from virtface_service.galleries.model_change.reembed import Move
 
 commands = typer.Typer()
@@ -20,7 +21,12 @@ commands = typer.Typer()
 @commands.command()
 def reembed(
     gallery: Annotated[str | None, typer.Argument(help="Move only this gallery. Default: all.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Switch even so, and DELETE faces that cannot move.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Switch even to a worse pack, and DELETE faces that cannot move.")
+    ] = False,
+    drop_calibration: Annotated[
+        bool, typer.Option("--drop-calibration", help="Take a named pack's own curves in place of the gallery's.")
+    ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only say what the move would do to the error rates.")
     ] = False,
@@ -30,7 +36,7 @@ def reembed(
 ) -> None:
     """Move galleries to --model, from their stored crops. If it is interrupted, run it again and it goes on.
 
-    It first measures both packs on each gallery's own people, and warns if the new one is worse.
+    It first measures both packs on each gallery's own people, and stops if the new one is worse.
 
     Example: virtface reembed --model runs/mine/pack
     """
@@ -40,7 +46,12 @@ def reembed(
         if not dry_run:
             deployment.erase_expired()
         moves = deployment.reembed(
-            gallery, force=force, dry_run=dry_run, progress=advance, on_warning=lambda text: note(f"warning: {text}")
+            gallery,
+            force=force,
+            drop_calibration=drop_calibration,
+            dry_run=dry_run,
+            progress=advance,
+            on_warning=lambda text: note(f"warning: {text}"),
         )
     if as_json:
         say_json({"galleries": [asdict(move) for move in moves], "dry_run": dry_run})
@@ -50,6 +61,8 @@ def reembed(
     if dry_run:
         note("This was a dry run, so nothing was changed.")
         return
+    if any(move.worse and not move.switched for move in moves):
+        raise InvalidRequest("The new pack is worse on some galleries, which were not switched. --force moves them.")
     if not all(move.switched for move in moves):
         raise InvalidRequest(
             "Some faces cannot move, so their galleries were not switched. Delete those faces and enrol their "
@@ -62,6 +75,8 @@ def reembed(
 @commands.command()
 def backup(
     file: Annotated[Path, typer.Argument(help="The archive to write. An earlier backup of that name is replaced.")],
+    yes: options.Yes = False,
+    *,
     site: options.Records,
     as_json: options.Json = False,
 ) -> None:
@@ -75,7 +90,8 @@ def backup(
     earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with site.open() as deployment:
-            _report("Wrote", file, save.backup(deployment, file).summary(), as_json)
+            contents = options.confirmed(yes, lambda sure: save.backup(deployment, file, confirmed=sure))
+        _report("Wrote", file, contents.summary(), as_json)
     finally:
         signal.signal(signal.SIGTERM, earlier)
 
@@ -86,6 +102,10 @@ def restore(
     replace: Annotated[
         bool, typer.Option("--replace", help="DELETE galleries that have the name of one in the archive.")
     ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only say who would be lost or come back, and which settings change.")
+    ] = False,
+    yes: options.Yes = False,
     *,
     site: options.Records,
     as_json: options.Json = False,
@@ -96,10 +116,36 @@ def restore(
     """
     from virtface_service.backup import load
     from virtface_service.backup.archive import Archive
+    from virtface_service.backup.preview import preview
 
-    with Archive(file) as archive, site.open() as deployment:
-        load.restore(deployment, archive, replace=replace)
-    _report("Restored", file, archive.contents.summary(), as_json)
+    with Archive(file) as archive, site.open(upgrade=not dry_run) as deployment:
+        with deployment.database.reading() as connection:
+            changes = preview(connection, archive)
+        replaced = [change for change in changes if change.replaces and (replace or dry_run)]
+        for line in (line for change in replaced for line in _replacement(change)):
+            (note if as_json else say)(line)
+
+        def work(sure: bool) -> None:
+            if replaced and not sure:
+                lost, back = (sum(len(getattr(each, who)) for each in replaced) for who in ("lost", "returning"))
+                detail = (
+                    f"People lost: {lost}. People who come back: {back}. Nothing was restored. To go on, give --yes."
+                )
+                raise ConfirmationNeeded(detail, people=lost)
+            load.restore(deployment, archive, replace=bool(replaced))
+
+        if not dry_run:
+            options.confirmed(yes, work)
+    left = {"people": sum(each.people for each in changes), "faces": sum(each.faces for each in changes)}
+    counts, verb = archive.contents.summary() | left, "Would restore" if dry_run else "Restored"
+    _report(verb, file, counts, as_json, replaced=list(map(asdict, replaced)), dry_run=dry_run)
+
+
+def _replacement(change: "Change") -> list[str]:
+    lines = ["--replace deletes it for the archive's"]
+    lines += [f"lost: {person}" for person in change.lost] + [f"comes back: {person}" for person in change.returning]
+    lines += [f"{name} goes from {old} to {new}" for name, (old, new) in change.settings.items()]
+    return [f"{change.gallery}: {line}" for line in lines]
 
 
 def _show(move: "Move", force: bool) -> None:
@@ -109,14 +155,19 @@ def _show(move: "Move", force: bool) -> None:
     for face in move.stuck:
         fate = "deleted" if move.switched else "would be deleted" if force else "cannot move"
         say(f"{move.gallery}: {fate}: face {face.face_id} of '{face.person}' ({face.reason})")
+    if move.kept_calibration:
+        say(f"{move.gallery}: keeps the calibration that it was given for this model. --drop-calibration drops it.")
     if not move.switched:
         say(f"{move.gallery}: stays on {move.from_model}")
     elif move.from_model == move.model:
-        say(f"{move.gallery}: is on {move.model} already, and now has this pack's calibration")
+        say(
+            f"{move.gallery}: is on {move.model} already"
+            + ", and now has this pack's calibration" * (not move.kept_calibration)
+        )
     else:
         say(f"{move.gallery}: moved from {move.from_model} to {move.model} (faces embedded: {move.embedded})")
 
 
-def _report(verb: str, file: Path, counts: dict[str, int], as_json: bool) -> None:
+def _report(verb: str, file: Path, counts: dict[str, int], as_json: bool, **more: object) -> None:
     listed = ", ".join(f"{name} {number}" for name, number in counts.items())
-    say_result(as_json, {"file": str(file), **counts}, f"{verb} {file}: {listed}.")
+    say_result(as_json, {"file": str(file), **counts, **more}, f"{verb} {file}: {listed}.")

@@ -1,18 +1,22 @@
 """Flags that several commands share."""
 
+import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from virtface_models.errors import InvalidRequest
+from virtface_models.errors import ConfirmationNeeded, InvalidRequest
 from virtface_models.options import FaceChoice, PhotoOptions, Search
+from virtface_models.terminal import note
 from virtface_service.cli.flag_groups import Group
 
 if TYPE_CHECKING:
     from virtface_service.deployment import Deployment
 
+T = TypeVar("T")
 Gallery = Annotated[str, typer.Argument(help="The gallery's name.")]
 Model = Annotated[
     str | None, typer.Option(envvar="VIRTFACE_MODEL", help="A pack's name (see `virtface models list`) or folder.")
@@ -46,6 +50,10 @@ Unique = Annotated[
     typer.Option("--unique/--no-unique", help="Refuse a face that matches someone else. Default: the gallery's."),
 ]
 Replace = Annotated[bool, typer.Option("--replace", help="ERASE each given person's other faces.")]
+NoLiveness = Annotated[
+    bool, typer.Option("--no-liveness", help="Enrol unchecked in a gallery with `unique` and `require_liveness`.")
+]
+Yes = Annotated[bool, typer.Option("--yes", help="Go on without asking, even if people or crops are ERASED.")]
 Where = Annotated[
     list[str] | None, typer.Option(help="KEY:VALUE. Keep people whose metadata has this value. Repeatable.")
 ]
@@ -91,7 +99,24 @@ Packs = Annotated[Site, Group(Site, without=("device", "liveness_threshold"))]
 Records = Annotated[Site, Group(Site, without=("model", "device", "liveness_threshold"))]
 
 
-def check_csv(path: Path | None, flag: str) -> None:
-    """Before the work, so that a slip neither wastes it nor overwrites a photo."""
+def check_csv(path: Path | None, flag: str, columns: Sequence[str]) -> None:
+    """Before the work, so that a slip neither wastes it nor overwrites anything but an earlier report."""
+    from virtface_models.labelled.spreadsheets import csv_bytes
+
     if path and (path.suffix.lower() != ".csv" or path.is_dir()):
         raise InvalidRequest(f"{flag} must name a .csv file, and {path} is none.")
+    if path and path.is_file() and (held := path.read_bytes()) and not held.startswith(csv_bytes(columns, ())):
+        raise InvalidRequest(f"{flag} would overwrite {path}, which is no earlier report. Name another file.")
+
+
+def confirmed(yes: bool, work: Callable[[bool], T]) -> T:
+    """`work` is told whether its losses are confirmed. Without --yes, someone at a terminal is asked."""
+    try:
+        return work(yes)
+    except ConfirmationNeeded as error:
+        if not (sys.stdin and sys.stdin.isatty()):
+            raise
+        note(error.detail)
+        if not typer.confirm("Go on now?", err=True):
+            raise typer.Exit(2) from None
+    return work(True)

@@ -12,7 +12,7 @@ import httpx
 
 from virtface_models import errors
 from virtface_models.embedding import Embedding
-from virtface_models.errors import DuplicateFace, InvalidRequest, Overloaded, TooLarge, Unavailable, VirtfaceError
+from virtface_models.errors import InvalidRequest, Overloaded, TooLarge, Unavailable, VirtfaceError
 from virtface_service.client.photos import Photo, body_of
 
 T = TypeVar("T")
@@ -120,10 +120,7 @@ def _wait(response: httpx.Response, attempt: int) -> float:
 def _error_of(response: httpx.Response) -> VirtfaceError:
     try:
         problem = response.json()
-        error = _BY_CODE.get(problem["code"], VirtfaceError)(problem["detail"], field=problem.get("field"))
-        if isinstance(error, DuplicateFace):
-            error.person, error.similarity = problem.get("person"), problem.get("similarity")
-        return error
+        return _BY_CODE.get(problem["code"], VirtfaceError)(**problem)
     except (ValueError, KeyError, TypeError):
         kind = Unavailable if response.is_server_error else TooLarge if response.status_code == 413 else VirtfaceError
         status = f"{response.status_code} {response.reason_phrase}"

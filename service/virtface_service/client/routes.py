@@ -60,12 +60,16 @@ def put_gallery(
     protected: bool | None = None,
     unique: bool | None = None,
     retention_days: int | EllipsisType | None = ...,
+    confirm: str | None = None,
 ) -> Call[answers.Gallery]:
-    """Create the gallery if it is new, and change the settings that are given. `retention_days=None` lifts it."""
+    """Create the gallery if it is new, and change the settings that are given. `retention_days=None` lifts it.
+
+    A change that would erase people or crops raises `ConfirmationNeeded`, unless `confirm` is the gallery's name.
+    """
     settings = without_none({"fmr": fmr, "fpir": fpir, "store_crops": store_crops})
     settings |= without_none({"require_liveness": require_liveness, "protected": protected, "unique": unique})
     settings |= _stated(retention_days=retention_days)
-    return Call(_as(answers.Gallery), "PUT", ["galleries", gallery], fields=settings)
+    return Call(_as(answers.Gallery), "PUT", ["galleries", gallery], {"confirm": confirm}, fields=settings)
 
 
 def gallery(gallery: str) -> Call[answers.Gallery]:
@@ -77,7 +81,7 @@ def galleries() -> Listing[answers.Gallery]:
 
 
 def delete_gallery(gallery: str) -> Call[None]:
-    return _deletion(["galleries", gallery])
+    return _deletion(["galleries", gallery], confirm=gallery)
 
 
 def review(gallery: str, *, limit: int | None = None, dismissed: bool | None = None) -> Call[answers.Review]:
@@ -123,7 +127,7 @@ def enroll(
     force: bool = False,
     **options: Unpack[PhotoKeywords],
 ) -> Call[answers.Enrolment]:
-    """Add all of the photos or none, creating the person if need be. `force` admits a poor face.
+    """Add all of the photos or none, creating the person if need be. `force` admits a poor or unlike face.
 
     `unique` raises `DuplicateFace` if the face matches someone else. `replace` erases the person's other faces.
     """
@@ -197,9 +201,10 @@ def patch_metadata(gallery: str, person: str, patch: Mapping[str, Any]) -> Call[
     return Call(_as(answers.Person), "PATCH", _under(gallery, person, "metadata"), fields=dict(patch))
 
 
-def merge_person(gallery: str, person: str, into: str) -> Call[answers.Person]:
+def merge_person(gallery: str, person: str, into: str, *, force: bool = False) -> Call[answers.Person]:
     """Give the person's faces to `into`, whose name and metadata win. If nobody has that id, this renames them."""
-    return Call(_as(answers.Person), "POST", _under(gallery, person, "merge"), fields={"into": into}, idempotent=False)
+    path = _under(gallery, person, "merge")
+    return Call(_as(answers.Person), "POST", path, {"force": force}, fields={"into": into}, idempotent=False)
 
 
 def similar_people(gallery: str, person: str, *, top_k: int | None = None) -> Call[answers.SimilarPeople]:
@@ -250,8 +255,8 @@ def _as(answer: Callable[..., T]) -> Callable[[httpx.Response], T]:
     return lambda response: answer(**response.json())
 
 
-def _deletion(path: list[str]) -> Call[None]:
-    return Call(lambda _: None, "DELETE", path, idempotent=False)
+def _deletion(path: list[str], **query: str) -> Call[None]:
+    return Call(lambda _: None, "DELETE", path, query, idempotent=False)
 
 
 def _embedded_faces(response: httpx.Response) -> list[EmbeddedFace]:

@@ -12,7 +12,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from virtface_models.errors import InvalidRequest, Unavailable
 from virtface_service.store.migrate import is_current, is_empty, migrate
-from virtface_service.store.sqlite import DISK_FULL, Sqlite
+from virtface_service.store.sqlite import DISK_FULL, Busy, Sqlite
 
 if TYPE_CHECKING:  # Its driver may not be installed.
     from virtface_service.store.postgres import Postgres
@@ -33,7 +33,7 @@ class Database:
         self._backend = _backend_for(url, default_file, timeout)
         self._opened = False
         try:
-            with self.reading() as connection:
+            with self.reading(standby=True) as connection:
                 current = is_current(connection)
                 if not (current or upgrade or is_empty(connection)):
                     raise Unavailable(
@@ -54,17 +54,22 @@ class Database:
         try:
             with self._backend.writing() as connection:
                 migrate(connection)
-        except exc.OperationalError as error:
-            if _code(error) not in _LOCKED:
+        except (Busy, exc.OperationalError) as error:
+            if not isinstance(error, Busy) and _code(error) not in _LOCKED:
                 raise
             _log.warning("Waiting to upgrade the database, which another process is upgrading or writing to.")
             return False
         return True
 
     @contextmanager
-    def reading(self) -> Iterator[Connection]:
-        """One snapshot, which holds every write acknowledged before its first statement."""
+    def reading(self, *, standby: bool = False) -> Iterator[Connection]:
+        """One snapshot, which holds every write acknowledged before its first statement. A `standby`'s may not."""
         with self._translated(), self._backend.reading() as connection:
+            if not standby and self._backend.is_standby(connection):
+                raise Unavailable(
+                    "The database is a standby, which may still hold deleted people and revoked keys. "
+                    "Connect to the primary, or promote this one."
+                )
             yield connection
 
     @contextmanager

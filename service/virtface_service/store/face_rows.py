@@ -114,6 +114,21 @@ def move(connection: Connection, gallery_id: int, numbers: Sequence[int], person
             connection.execute(insert(table), [row._asdict() | {"person_number": person_number} for row in rows])
 
 
+def remove_some_crops(connection: Connection, gallery_id: int) -> bool:
+    """False once none is left. True and false both take no bytes in SQLite, so the faces' rows stay where they lie."""
+    some = connection.scalars(select(crops.c.number).where(crops.c.gallery_id == gallery_id).limit(_NUMBERS_AT_ONCE))
+    numbers = some.all()
+    connection.execute(
+        faces.update().where(faces.c.gallery_id == gallery_id, faces.c.number.in_(numbers)), {"has_crop": False}
+    )
+    return erase(connection, crops, gallery_id, crops.c.number.in_(numbers)) > 0
+
+
+def people_with_crops(connection: Connection, gallery_id: int) -> int:
+    query = select(func.count(faces.c.person_number.distinct()))
+    return connection.execute(query.where(faces.c.gallery_id == gallery_id, faces.c.has_crop)).scalar_one()
+
+
 def remove_other_vectors(connection: Connection, gallery: GalleryRow, *, after: int, up_to: int) -> None:
     """Erase embeddings of any model but the gallery's."""
     span = embeddings.c.number.between(after + 1, up_to)
@@ -200,6 +215,11 @@ def owners(connection: Connection, gallery: GalleryRow, numbers: Sequence[int]) 
             _OWNERS, {"gallery": gallery.id, "model": gallery.model, "numbers": some}
         )
     }
+
+
+def newest(connection: Connection, gallery: GalleryRow, person_number: int, limit: int) -> list[Owner]:
+    query = _of_person(gallery.id, person_number).with_only_columns(faces.c.number).order_by(faces.c.number.desc())
+    return list(owners(connection, gallery, connection.scalars(query.limit(limit)).all()).values())
 
 
 def lacking(

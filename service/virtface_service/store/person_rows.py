@@ -43,7 +43,11 @@ class Cutoff(NamedTuple):
 
     @classmethod
     def of(cls, gallery: GalleryRow) -> "Cutoff":
-        time, days = datetime.now(UTC), gallery.retention_days
+        return cls.after(gallery.retention_days)
+
+    @classmethod
+    def after(cls, days: int | None) -> "Cutoff":
+        time = datetime.now(UTC)
         return cls(as_stored(time), as_stored(time - timedelta(days)) if days else "")
 
     def covers(self, expires_at: str | None, enrolled_at: str) -> bool:

@@ -87,10 +87,14 @@ class Postgres:
 
     def check(self, connection: Connection) -> None:
         if connection.exec_driver_sql("SHOW transaction_read_only").scalar() == "on":
-            # A standby lags, so it could answer with a person who has been deleted.
-            raise Unavailable(
-                "The database is read-only, as a standby is. Connect to the primary, or promote this one."
-            )
+            raise Unavailable("The database is read-only. Connect to one that takes writes.")
+
+    def is_standby(self, connection: Connection) -> bool:
+        """From version 14 on the server says so unasked. Its yes is checked, since it may be older than a promotion."""
+        driver: Any = connection.connection.driver_connection
+        if driver.info.parameter_status("in_hot_standby") == "off":
+            return False
+        return bool(connection.exec_driver_sql("SELECT pg_is_in_recovery()").scalar())
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:

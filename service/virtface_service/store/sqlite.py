@@ -1,6 +1,7 @@
 """SQLite with a write-ahead log, shared by a server and the commands beside it."""
 
 import logging
+import os
 import sqlite3
 import threading
 import time
@@ -9,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
 
+from filelock import FileLock, Timeout
 from sqlalchemy import Connection, QueuePool, create_engine, event, exc
 
 from virtface_models.errors import Unavailable
@@ -19,6 +21,11 @@ _LOCK_SECONDS = 30
 _FLUSH_SECONDS = 2
 _SWEPT_FOR_EACH_ROW_WRITTEN, _MOST_SWEPT = 4, 4096
 DISK_FULL = "The database's disk is full, so nothing was written. Free some space, and try again."
+
+
+class Busy(Unavailable):
+    def __init__(self) -> None:
+        super().__init__("The database is busy with other writes. Try again.")
 
 
 class Sqlite:
@@ -36,6 +43,9 @@ class Sqlite:
         self._opening = threading.RLock()
         self._read_only: set[sqlite3.Connection] = set()
         self._writer = threading.Lock()  # Threads queue here; at SQLite's own lock they would poll.
+        # Before SQLite 3.51.3, a checkpoint that races another process's write can lose commits (the "WAL-reset bug"
+        # of sqlite.org/wal.html). A commit's own checkpoint runs outside SQLite's write lock, so this one covers both.
+        self._of_all_processes = FileLock(f"{self._file}-lock", mode=0o600, thread_local=False)
         self._closed = threading.Event()
         self._late_flush_lock = threading.Lock()
         self._late_flush: threading.Thread | None = None
@@ -62,6 +72,9 @@ class Sqlite:
                 in_pool.close()
 
     def prepare(self) -> None:
+        with suppress(OSError, AttributeError):  # As with SQLite's own files, root must not lock the owner out.
+            (lock := Path(self._of_all_processes.lock_file)).touch(mode=0o600)
+            os.chown(lock, self._file.stat().st_uid, self._file.stat().st_gid)
         deadline = time.monotonic() + _LOCK_SECONDS
         while True:  # Of two processes that both change the mode, SQLite fails one at once.
             try:
@@ -76,6 +89,27 @@ class Sqlite:
     def check(self, connection: Connection) -> None:
         """A full disk is no reason to turn requests away: faces can still be matched."""
 
+    def is_standby(self, connection: Connection) -> bool:
+        return False
+
+    @contextmanager
+    def _alone(self, seconds: float) -> Iterator[None]:
+        if not self._writer.acquire(timeout=_LOCK_SECONDS):
+            raise Busy
+        try:
+            try:
+                self._of_all_processes.acquire(timeout=seconds, poll_interval=0.002)
+            except Timeout:
+                raise Busy from None
+            except OSError as error:
+                raise Unavailable(f"The database's lock file cannot be used: {error.strerror}.") from None
+            try:
+                yield
+            finally:
+                self._of_all_processes.release()
+        finally:
+            self._writer.release()
+
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         with self.engine.connect() as connection:
@@ -84,20 +118,15 @@ class Sqlite:
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        if not self._writer.acquire(timeout=_LOCK_SECONDS):
-            raise Unavailable("The database is busy with other writes. Try again.")
-        try:
-            with self.engine.connect() as connection:
-                driver = _driver(connection)
-                if driver in self._read_only:
-                    raise Unavailable(DISK_FULL)
-                before = driver.total_changes
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-                yield connection
-                connection.commit()
-                self._reclaim(driver, driver.total_changes - before)
-        finally:
-            self._writer.release()
+        with self._alone(_LOCK_SECONDS), self.engine.connect() as connection:
+            driver = _driver(connection)
+            if driver in self._read_only:
+                raise Unavailable(DISK_FULL)
+            before = driver.total_changes
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+            connection.commit()
+            self._reclaim(driver, driver.total_changes - before)
 
     def _reclaim(self, connection: sqlite3.Connection, written: int) -> None:
         """The write is on disk already, so this never fails it, and waits for no other process."""
@@ -137,9 +166,9 @@ class Sqlite:
             if Path(f"{self._file}-wal").stat().st_size == 0:
                 return True
         try:
-            with self._writer, self.engine.connect() as connection, _waiting_at_most(_driver(connection), 0.1):
+            with self._alone(0.1), self.engine.connect() as connection, _waiting_at_most(_driver(connection), 0.1):
                 busy, _, _ = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()
-        except (exc.SQLAlchemyError, sqlite3.Error):
+        except (exc.SQLAlchemyError, sqlite3.Error, Unavailable):
             return False
         return not busy
 
@@ -153,7 +182,10 @@ class Sqlite:
 def _open(file: Path | str) -> sqlite3.Connection:
     connection = sqlite3.connect(file, timeout=_LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
     try:
-        connection.executescript("PRAGMA synchronous=FULL; PRAGMA secure_delete=ON; PRAGMA temp_store=MEMORY")
+        # Without `fullfsync`, macOS leaves a commit in the drive's cache.
+        connection.executescript(
+            "PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA secure_delete=ON; PRAGMA temp_store=MEMORY"
+        )
     except sqlite3.Error:
         connection.close()
         raise

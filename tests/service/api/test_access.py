@@ -1,6 +1,7 @@
 import base64
 import json
 import re
+import socket
 
 import pytest
 from fastapi.routing import APIRoute
@@ -152,6 +153,20 @@ def test_a_match_key_cannot_probe_with_thresholds_or_embeddings(keyed, ada):
 )
 def test_without_keys_no_other_site_reaches_the_service(http, headers, allowed):
     assert http.get("/v1/galleries", headers=headers).status_code == (200 if allowed else 403)
+
+
+def test_until_there_is_a_key_nothing_comes_through_a_proxy(tmp_path, server):
+    marks = [{"x-forwarded-for": "192.0.2.7"}, {"forwarded": "for=_a"}, {"via": "1.1 a"}, {"host": "192.0.2.1:443"}]
+    with in_process(tmp_path) as http:
+        for headers in marks:
+            assert "keys create" in refused(http.get("/v1/galleries", headers=headers), 403, "forbidden")["detail"]
+        assert http.get("/v1/galleries", headers=marks[0] | http.key("read")).status_code == 200
+    with in_process(tmp_path, no_auth=True) as http:
+        assert http.get("/v1/galleries", headers=marks[0]).status_code == 200
+    address = server.http.base_url
+    with socket.create_connection((address.host, address.port)) as plain_nginx:
+        plain_nginx.sendall(b"GET /v1/galleries HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n")
+        assert b" 403 " in plain_nginx.recv(100)
 
 
 def test_without_keys_every_route_checks_the_origin(http):

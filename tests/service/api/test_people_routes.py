@@ -7,6 +7,7 @@ import pytest
 
 from tests.service.api.conftest import conforms, in_process, refused
 from tests.service.live import wait_until
+from tests.service.stored import expire
 from virtface_service import answers
 from virtface_service.galleries.people import expiry
 
@@ -85,6 +86,8 @@ def test_what_each_key_may_do_and_that_the_service_erases_by_itself(tmp_path, ad
         seen = http.post(f"{staff}/identify?search=quick&min_face=40&face=largest", content=ada, headers=door)
         assert seen.json()["faces"][0]["match"] == {"person": "ada"}
 
-        http.patch(f"{staff}/people/ada", json={"expires_at": "2001-01-01T00:00:00Z"}, headers=writer)
+        past = http.patch(f"{staff}/people/ada", json={"expires_at": "2001-01-01T00:00:00Z"}, headers=writer)
+        assert refused(past, 422, "invalid_request")["field"] == "expires_at"
+        expire(http.deployment, "staff", "ada")
         assert http.post(f"{staff}/identify", content=ada, headers=door).json()["faces"][0]["match"] is None
         wait_until(lambda: http.get(staff, headers=writer).json()["people"] == 0, seconds=30)

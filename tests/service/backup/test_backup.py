@@ -9,8 +9,8 @@ import pytest
 from sqlalchemy import update
 
 from tests.service.races import once_before
-from tests.service.stored import AS_IT_IS, check_consistent, embedding, everyone, everything, picture
-from virtface_models.errors import InvalidRequest, NotFound, Unavailable
+from tests.service.stored import AS_IT_IS, check_consistent, embedding, everyone, everything, expire, picture
+from virtface_models.errors import ConfirmationNeeded, InvalidRequest, NotFound, Unavailable
 from virtface_service.backup import save
 from virtface_service.backup.archive import MANIFEST, Archive
 from virtface_service.backup.load import restore
@@ -136,6 +136,39 @@ def test_a_gallery_is_replaced_only_on_request_and_revoked_keys_stay_revoked(
     assert as_users_see_it(server)[:4] == as_users_see_it(source)[:4]
     assert server.keys.authenticate(source.secret) is None
     check_consistent(server)
+
+
+def test_the_command_says_who_is_lost_and_who_comes_back_and_keeps_the_safeguards(
+    deployment, database_url, source, file, run_virtface
+):
+    expire(source, "staff", "faceless")
+    backup(source, file)
+    restore_from(deployment, file)
+    deployment.people.delete("staff", "bob")
+    deployment.enroll("staff", "late", [picture(9)], **AS_IT_IS)
+    deployment.galleries.put("staff", {"unique": True, "retention_days": 30, "fmr": 0.01})
+    words = ("restore", file, "--replace", "--data-dir", deployment.folder.path, "--database-url", database_url or "")
+    before = everything(deployment)
+    for more, expected in ((["--dry-run"], 0), ([], 2)):
+        status, output, _ = run_virtface(*words, *more)
+        assert (status, everything(deployment)) == (expected, before)
+        assert "staff: lost: late\nstaff: comes back: bob\nstaff: fmr goes from 0.01 to 0.001\n" in output
+    assert json.loads(run_virtface(*words, "--yes", "--json")[1])["people"] == 2
+    staff = deployment.galleries.get("staff")
+    assert (staff.people, staff.protected, staff.unique, staff.retention_days, staff.fmr) == (2, True, True, 30, 0.001)
+
+
+def test_a_backup_after_the_data_was_lost_spares_the_good_archive(deployment, file):
+    good = file.read_bytes()
+    deployment.keys.create(name="first start", scope="admin")
+    for made_again in ([], ["staff", "..\\é\n"]):
+        for name in made_again:
+            deployment.galleries.put(name, {})
+        with pytest.raises(ConfirmationNeeded, match=r"'staff' \(people 3\).*--yes"):
+            backup(deployment, file)
+        assert file.read_bytes() == good
+    backup(deployment, file, confirmed=True)
+    assert backup(deployment, file).summary()["people"] == 0
 
 
 def test_format_1_restores_whole_and_switches_no_safeguard_off(deploy, source, file, tmp_path):

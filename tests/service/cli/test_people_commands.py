@@ -1,9 +1,12 @@
+import io
 import json
 from pathlib import Path
 
 import pytest
 
 from tests.service.cli.test_gallery_commands import virtface  # noqa: F401
+from tests.service.stored import expire
+from virtface_service.deployment import Deployment
 
 
 @pytest.fixture
@@ -37,8 +40,22 @@ def test_a_person_is_found_changed_exported_and_erased(ask, samples):
     assert Path("ada.json").stat().st_mode & 0o077 == 0
     assert ask.run("people", "export", "staff", "ada", "--out", "ada.json")[0] == 2
     ask("people", "delete", "staff", "ada", "--face", changed["faces"][0]["id"])
-    ask("people", "set", "staff", "ada", "--expires-at", "2001-01-01T00:00:00Z")
+    assert ask.run("people", "set", "staff", "ada", "--expires-at", "2001-01-01T00:00:00Z")[0] == 2
+    with Deployment(data_dir=Path("data")) as deployment:
+        expire(deployment, "staff", "ada")
     assert ask("galleries", "erase-expired") == [{"erased": 1}]
+
+
+def test_erasing_crops_needs_yes_or_an_answer_at_a_terminal(ask, monkeypatch):
+    words = ("galleries", "set", "staff", "--no-store-crops")
+    status, _, notes = ask.run(*words)
+    assert (status, "crops of 1 of" in notes, "--yes" in notes) == (2, True, True)
+    for answer, expected in (("n", 2), ("y", 0)):
+        typed = io.StringIO(f"{answer}\n")
+        typed.isatty = lambda: True
+        monkeypatch.setattr("sys.stdin", typed)
+        assert ask.run(*words)[0] == expected
+        assert ask("people", "show", "staff", "ada")[0]["faces"][0]["has_crop"] == (answer == "n")
 
 
 def test_a_duplicate_is_refused_reviewed_dismissed_and_merged(ask, samples):

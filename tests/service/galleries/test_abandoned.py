@@ -53,7 +53,7 @@ def test_nothing_is_written_for_a_client_that_has_gone(deployment, old_pack):
         lambda: deployment.people.update("staff", "ada", {"name": "Ada"}),
         lambda: deployment.people.delete_face("staff", "ada", face.id),
         lambda: deployment.people.delete("staff", "ada"),
-        lambda: deployment.galleries.delete("staff"),
+        lambda: deployment.galleries.delete("staff", confirm="staff"),
     ):
         with gone_after(0):
             write()

@@ -44,7 +44,7 @@ def test_a_gallery_deleted_elsewhere_is_wiped_at_the_next_search(deployment, oth
         gallery = gallery_rows.find(connection, "staff")
     index = other.indexes.of(gallery, old_pack.dimension)
     assert len(index) == 1
-    deployment.galleries.delete("staff")
+    deployment.galleries.delete("staff", confirm="staff")
     if replaced:
         deployment.galleries.put("staff", {})
     with suppress(NotFound):
@@ -69,7 +69,7 @@ def test_the_log_is_bounded_and_a_process_left_behind_reads_anew(deployment, oth
 def test_a_gallery_made_again_under_its_name_starts_empty(deployment, other, old_pack):
     deployment.enroll("staff", "ada", [embedding(old_pack, 1)])
     assert named(other, embedding(old_pack, 1)) == "ada"
-    deployment.galleries.delete("staff")
+    deployment.galleries.delete("staff", confirm="staff")
     with pytest.raises(NotFound):
         named(other, embedding(old_pack, 1))
     deployment.galleries.put("staff", {})

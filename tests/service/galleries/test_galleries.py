@@ -13,6 +13,7 @@ from PIL import Image
 
 from tests.service.stored import (
     AS_IT_IS,
+    bytes_in,
     check_consistent,
     embedding,
     everyone,
@@ -22,7 +23,15 @@ from tests.service.stored import (
     tiny_pack,
 )
 from virtface_models.embedding import Embedding
-from virtface_models.errors import Forbidden, InvalidRequest, ModelMismatch, NotFound, Protected, VirtfaceError
+from virtface_models.errors import (
+    ConfirmationNeeded,
+    Forbidden,
+    InvalidRequest,
+    ModelMismatch,
+    NotFound,
+    Protected,
+    VirtfaceError,
+)
 from virtface_models.pipeline.decide import decide
 from virtface_service.store import face_rows
 
@@ -47,7 +56,7 @@ def test_put_creates_once_and_changes_only_the_settings_given(deployment):
 
 
 def test_thresholds_count_faces_and_the_gallery_says_their_cost(site, old_pack):
-    site.enroll("staff", "ada", [embedding(old_pack, seed) for seed in range(4)])
+    site.enroll("staff", "ada", [embedding(old_pack, seed) for seed in range(4)], force=True)
     site.enroll("staff", "bob", [embedding(old_pack, 9)])
     probe, curve = embedding(old_pack, 2), old_pack.calibration
 
@@ -100,17 +109,25 @@ def test_the_same_image_again_returns_its_id_and_stores_nothing(deployment, site
     assert everything(deployment) == before
 
 
-def test_crops_are_lossless_unless_the_gallery_opts_out(deployment, site):
-    kept = site.enroll("staff", "ada", [picture(1)], **AS_IT_IS).faces[0]
-    site.galleries.put("staff", {"store_crops": False})
-    unkept = site.enroll("staff", "ada", [picture(2)], **AS_IT_IS).faces[0]
+def test_crops_are_lossless_and_erased_when_the_gallery_opts_out(deployment, site):
+    kept = site.enroll("staff", "ada", [picture(1), picture(1, 2)], **AS_IT_IS).faces[0]
     png, media_type = site.people.face_image("staff", "ada", kept.id)
-
-    assert (kept.has_crop, unkept.has_crop, media_type) == (True, False, "image/png")
+    assert (kept.has_crop, media_type) == (True, "image/png")
     assert np.array_equal(Image.open(io.BytesIO(png)), deployment.engine.face(picture(1), aligned=True).crop)
-    assert len(everything(deployment)["crops"]) == 1
+
+    before = everything(deployment)
+    with pytest.raises(ConfirmationNeeded, match="the crops of 1 of") as refusal:
+        site.galleries.put("staff", {"store_crops": False, "fmr": 0.01})
+    assert (refusal.value.people, everything(deployment)) == (1, before)
+    site.galleries.put("staff", {"store_crops": False}, confirm="staff")
+    site.galleries.put("staff", {"store_crops": False})
+    site.enroll("staff", "ada", [picture(2)], **AS_IT_IS)
+
+    assert [face.has_crop for face in site.people.get("staff", "ada").faces] == [False] * 3
+    assert png[100:164] not in bytes_in(deployment.folder.path, "virtface.db*")
     with pytest.raises(NotFound, match="store_crops"):
-        site.people.face_image("staff", "ada", unkept.id)
+        site.people.face_image("staff", "ada", kept.id)
+    check_consistent(deployment)
 
 
 def test_a_face_is_reached_only_under_its_own_person_and_gallery(site):
@@ -129,7 +146,7 @@ def test_enrolment_warns_of_a_face_that_looks_mislabelled(site, old_pack):
 
     assert site.enroll("staff", "ada", [like(1, 11), like(1, 12)]).warnings == ()
     assert site.enroll("staff", "bob", [like(2, 13)]).warnings == ()
-    enrolment = site.enroll("staff", "bob", [like(2, 14), like(1, 15)])
+    enrolment = site.enroll("staff", "bob", [like(2, 14), like(1, 15)], force=True)
     resembles, unlike = enrolment.warnings
 
     assert resembles.startswith("embedding 2: The face resembles another enrolled person, 'ada'")
@@ -140,15 +157,15 @@ def test_enrolment_warns_of_a_face_that_looks_mislabelled(site, old_pack):
     ]
 
 
-def test_enrolment_reads_none_of_a_persons_other_faces(site, old_pack, monkeypatch):
-    site.enroll("staff", "ada", [embedding(old_pack, seed) for seed in range(40)])
+def test_enrolment_does_not_read_all_of_a_persons_faces(site, old_pack, monkeypatch):
+    site.enroll("staff", "ada", [embedding(old_pack, seed) for seed in range(40)], force=True)
     site.identify("staff", embedding(old_pack, 0))
     lookups, with_digests = [], face_rows.with_digests
     monkeypatch.setattr(face_rows, "with_digests", lambda *query: lookups.append(with_digests(*query)) or lookups[-1])
     for reader in ("of_people", "vectors_of", "vectors_after"):
         monkeypatch.delattr(face_rows, reader)
 
-    faces = site.enroll("staff", "ada", [embedding(old_pack, 3), embedding(old_pack, 99)]).faces
+    faces = site.enroll("staff", "ada", [embedding(old_pack, 3), embedding(old_pack, 99)], force=True).faces
     assert ([face.created for face in faces], [len(found) for found in lookups]) == ([False, True], [1, 1])
 
 
@@ -158,7 +175,7 @@ def test_a_protected_gallery_is_not_deleted_and_only_an_admin_lifts_a_safeguard(
     kept, _ = site.galleries.put("staff", {"protected": None, "fmr": 0.01}, admin=False)
     before = everything(deployment)
     with pytest.raises(Protected):
-        site.galleries.delete("staff")
+        site.galleries.delete("staff", confirm="staff")
     for safeguard in ("protected", "require_liveness"):
         with pytest.raises(Forbidden, match=safeguard):
             site.galleries.put("staff", {"fpir": 0.5, safeguard: False}, admin=False)
@@ -166,7 +183,7 @@ def test_a_protected_gallery_is_not_deleted_and_only_an_admin_lifts_a_safeguard(
 
     site.people.delete("staff", "ada")
     site.galleries.put("staff", {"protected": False})
-    site.galleries.delete("staff")
+    site.galleries.delete("staff", confirm="staff")
     assert site.galleries.page().items == ()
 
 
@@ -284,7 +301,7 @@ def test_every_write_leaves_an_audit_line_without_names(deploy, caplog):
     deployment.people.update("secret-gallery", "secret-id", {"name": "secret-name"})
     deployment.people.delete_face("secret-gallery", "secret-id", face.id)
     deployment.people.delete("secret-gallery", "secret-id")
-    deployment.galleries.delete("secret-gallery")
+    deployment.galleries.delete("secret-gallery", confirm="secret-gallery")
     key, secret = deployment.keys.create(name="secret-holder", scope="read", gallery="secret-gallery")
     deployment.keys.revoke(key.id)
 

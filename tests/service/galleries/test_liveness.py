@@ -8,7 +8,7 @@ from tests.service.galleries.importing.folders import enroll_folder
 from tests.service.races import once_before
 from tests.service.stored import everything
 from virtface_models.engine import Embedding, FaceEngine
-from virtface_models.errors import NotLive, Unavailable
+from virtface_models.errors import Forbidden, NotLive, Unavailable
 from virtface_models.imaging.crops import encode_crop
 
 
@@ -49,7 +49,11 @@ def attempts(deployment, gallery, person, source, **options):
 
 
 def test_a_live_face_matches_and_an_attack_only_where_nobody_checks(door, frames):
-    assert [each[:2] for each in attempts(door, "door", "live", frames["live"])] == [(True, True)] * 2
+    # The very frame that was enrolled is a replay, which a person's verify notices.
+    assert [each[:2] for each in attempts(door, "door", "live", frames["live"])] == [(True, True), (False, True)]
+    door.galleries.put("no crops", {"require_liveness": True, "store_crops": False})
+    door.enroll("no crops", "live", [frames["live"]])
+    assert [each[:2] for each in attempts(door, "no crops", "live", frames["live"])] == [(True, True)] * 2
     assert [each[:2] for each in attempts(door, "open", "attack", frames["attack"])] == [(True, "unchecked")] * 2
     assert attempts(door, "open", "attack", frames["attack"], liveness=True) == [(False, False, True)] * 2
 
@@ -57,6 +61,22 @@ def test_a_live_face_matches_and_an_attack_only_where_nobody_checks(door, frames
 @pytest.mark.parametrize("options", [{}, {"liveness": False}, {"threshold": -1}])
 def test_no_option_gets_round_require_liveness(door, frames, options):
     assert attempts(door, "door", "attack", frames["attack"], **options) == [(False, False, True)] * 2
+
+
+def test_a_sign_up_gallery_checks_enrolments_unless_an_admin_waives_it(door, frames):
+    door.galleries.put("members", {"unique": True, "require_liveness": True})
+    with pytest.raises(NotLive):
+        door.enroll("members", "print", [frames["attack"]], force=True)
+    with pytest.raises(Forbidden):
+        door.enroll("members", "print", [frames["attack"]], no_liveness=True, admin=False)
+    assert door.enroll("members", "live", [frames["live"]], admin=False).faces[0].liveness.live
+    assert door.enroll("members", "file", [frames["attack"]], no_liveness=True, unique=False).faces[0].created
+
+
+def test_with_liveness_one_picture_twice_is_no_match(door, frames):
+    pair = frames["live"], frames["live"]
+    answers = door.verify_pair(*pair), door.verify_pair(*pair, liveness_a=True)
+    assert [(each.match, each.same_picture) for each in answers] == [(True, True), (False, True)]
 
 
 def test_a_ready_crop_cannot_be_judged_and_so_cannot_pass(door, frames):

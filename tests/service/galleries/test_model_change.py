@@ -19,6 +19,7 @@ from virtface_models.errors import InvalidRequest, ModelMismatch, NotFound
 from virtface_models.evaluation.calibrate import measure_calibration
 from virtface_models.evaluation.comparison import is_worse
 from virtface_models.evaluation.difference import Difference
+from virtface_models.packs.catalog import load_pack
 from virtface_models.packs.curves import Curve
 from virtface_models.packs.manifest import FineTuning
 from virtface_service.galleries.model_change import reembed as moving
@@ -76,13 +77,35 @@ def test_a_lost_pack_stops_only_its_own_gallery(deploy, database_url, server, co
     assert answer(command, 1) == (new_pack.id, "p1")
 
 
-def test_the_first_start_decides_the_model_and_the_network_never_changes_it(deploy, weights_dir, monkeypatch, tmp_path):
-    offline = deploy(model=None)
-    assert offline.packs.own()[0].name == "virtface-s2"
+@pytest.mark.parametrize("use", ["enrolled", "embedded"])
+def test_the_fallback_stays_once_it_is_used(deploy, database_url, weights_dir, monkeypatch, use):
+    offline = deploy(model=None, database_url=database_url)
+    offline.galleries.put("staff", {})
+    if use == "enrolled":
+        offline.enroll("staff", "ada", [picture(1)], **AS_IT_IS)
+    else:
+        offline.embed([picture(1)], aligned=True)
     monkeypatch.setenv("VIRTFACE_WEIGHTS_DIR", str(weights_dir))
-    pack, notice = deploy(model=None).packs.own()
-    assert (pack.name, "non-commercial" in notice, "reembed" in notice) == ("virtface-s2", True, True)
+    pack, notice = deploy(model=None, database_url=database_url).packs.own()
+    assert (pack.name, "non-commercial" in notice) == ("virtface-s2", True)
+    assert all("`virtface reembed --model sface`" in each for each in (notice, offline.notice))
 
+
+def test_an_unused_fallback_gives_way_with_its_empty_galleries(deploy, database_url, weights_dir, monkeypatch):
+    offline = deploy(model=None, database_url=database_url)
+    fallback = offline.galleries.put("staff", {})[0].model
+    offline.verify_pair(picture(1), picture(2), aligned=True)
+    assert deploy(model=None, database_url=database_url).packs.own()[0].id == fallback
+    monkeypatch.setenv("VIRTFACE_WEIGHTS_DIR", str(weights_dir))
+    pack, notice = deploy(model=None, database_url=database_url).packs.own()
+    assert (pack.name, notice) == ("sface", None)
+    # The replica that still runs hands out and stores nothing of the fallback either.
+    assert offline.embed([picture(1)], aligned=True).model == offline.galleries.get("staff").model == pack.id
+    assert (offline.galleries.put("guests", {})[0].model, offline.notice) == (pack.id, None)
+
+
+def test_sface_stays_when_the_network_goes(deploy, weights_dir, monkeypatch, tmp_path):
+    monkeypatch.setenv("VIRTFACE_WEIGHTS_DIR", str(weights_dir))
     assert deploy(model=None, data_dir=tmp_path / "online").packs.own()[0].name == "sface"
     monkeypatch.delenv("VIRTFACE_WEIGHTS_DIR")
     pack, notice = deploy(model=None, data_dir=tmp_path / "online").packs.own()
@@ -92,7 +115,7 @@ def test_the_first_start_decides_the_model_and_the_network_never_changes_it(depl
 def test_a_deployment_that_fell_back_on_an_earlier_bundled_pack_keeps_it(deploy, monkeypatch):
     with monkeypatch.context() as earlier:
         earlier.setattr("virtface_models.packs.catalog.BUNDLED", "virtface-s1")
-        assert deploy(model=None).packs.own()[0].name == "virtface-s1"
+        assert deploy(model=None).packs.current(settle=True).name == "virtface-s1"
     pack, notice = deploy(model=None).packs.own()
     assert (pack.name, "virtface-s1" in notice, "virtface-s2" in notice) == ("virtface-s1", True, False)
 
@@ -240,9 +263,9 @@ def test_an_engine_that_no_gallery_needs_is_freed(deploy, old_pack, new_pack, ch
         other.reembed()
         answer(server, 1)
     elif change == "deleted here":
-        server.galleries.delete("staff")
+        server.galleries.delete("staff", confirm="staff")
     else:
-        other.galleries.delete("staff")
+        other.galleries.delete("staff", confirm="staff")
         server.check()
     gc.collect()
     assert (old(), own()) == (None, server.engine)
@@ -260,6 +283,27 @@ def with_curve_moved(pack, folder, by):
     curve = pack.calibration.false_matches
     moved = Curve(scores=(-1, *(np.tanh(np.arctanh(curve.scores[1:]) + by).tolist())), rates=curve.rates)
     return pack.remeasured(folder, calibration=pack.calibration.model_copy(update={"false_matches": moved}))
+
+
+def test_a_gallery_keeps_its_calibration_for_a_named_pack_until_it_is_dropped(deploy, database_url, new_pack, tmp_path):
+    shipped = load_pack("virtface-s2")
+    curves = shipped.calibration.model_copy(update={"source": "Our door", "tail_slope": 9.0})
+    ours = shipped.remeasured(tmp_path / "ours", calibration=curves)
+    site = deploy(database_url=database_url, model=ours)
+    site.galleries.put("staff", {})
+
+    def curves_after(model, **options):
+        deploy(database_url=database_url, model=model).reembed(**options)
+        row = site.galleries.get("staff")
+        return site.identify("staff", embedding(shipped if row.model == shipped.id else new_pack, 1)).calibration_id
+
+    assert [curves_after(each) for each in (shipped, new_pack, shipped)] == [
+        curves.id,
+        new_pack.calibration.id,
+        curves.id,
+    ]
+    assert curves_after(shipped, drop_calibration=True) == shipped.calibration.id != curves.id
+    assert [curves_after(each) for each in (new_pack, shipped)][1] == shipped.calibration.id
 
 
 @pytest.fixture
@@ -285,12 +329,14 @@ def test_a_dry_run_measures_both_packs_at_their_own_thresholds_and_writes_nothin
     assert json.loads(json.dumps(asdict(move)))["comparison"]["worse"] is worse
 
 
-def test_the_warning_comes_before_the_move_and_the_way_back_is_better(deploy, old_pack, tmp_path, as_good_photos):
+def test_a_worse_pack_needs_force_and_the_way_back_is_better(deploy, old_pack, tmp_path, as_good_photos):
     server = deploy()
     enrol_pairs(server, 8)
     threshold, seen = server.galleries.get("staff").threshold, []
     strict = deploy(model=with_curve_moved(old_pack, tmp_path / "strict", 1))
-    (there,) = strict.reembed(on_warning=lambda _: seen.append(server.galleries.get("staff").threshold))
+    (held,) = strict.reembed()
+    assert (held.switched, held.worse, server.galleries.get("staff").threshold) == (False, True, threshold)
+    (there,) = strict.reembed(force=True, on_warning=lambda _: seen.append(server.galleries.get("staff").threshold))
     (back,) = server.reembed()
 
     assert (seen, there.switched, "True pairs missed: 0% before, 100% after" in there.warnings[0]) == (
@@ -342,7 +388,7 @@ def test_moving_all_galleries_goes_on_when_one_is_deleted(deploy, new_pack, step
         server.enroll(name, "ada", [picture(1)], **AS_IT_IS)
 
     def delete():
-        server.galleries.delete("guests")
+        server.galleries.delete("guests", confirm="guests")
         if replaced:
             server.galleries.put("guests", {})
 
@@ -358,7 +404,7 @@ def test_a_gallerys_labelled_faces_are_each_persons_newest_ten(deployment, old_p
     with pytest.raises(InvalidRequest, match="no faces"):
         faces_to_calibrate_on(deployment.database, deployment.packs, "staff")
     deployment.enroll("staff", "alone", [picture(1)], **AS_IT_IS)
-    many = deployment.enroll("staff", "many", [embedding(old_pack, seed) for seed in range(12)]).faces
+    many = deployment.enroll("staff", "many", [embedding(old_pack, seed) for seed in range(12)], force=True).faces
 
     stored = faces_to_calibrate_on(deployment.database, deployment.packs, "staff")
     faces = stored.faces

@@ -38,7 +38,7 @@ class Store(RuleBasedStateMachine):
         self.replicas, self.reopen, self.vectors, self.archive = replicas, reopen, vectors, archive
         self.model, self.saved = {}, None
         for gallery in replicas[0].galleries.page().items:
-            replicas[0].galleries.delete(gallery.name)
+            replicas[0].galleries.delete(gallery.name, confirm=gallery.name)
 
     def people(self, name):
         return self.model.get(name, {}).get("people", {})
@@ -66,7 +66,7 @@ class Store(RuleBasedStateMachine):
     @rule(side=sides, name=st.sampled_from(["B", "a"]))
     def delete(self, side, name):
         with self.only_if(name in self.model):
-            self.replicas[side].galleries.delete(name)
+            self.replicas[side].galleries.delete(name, confirm=name)
             del self.model[name]
 
     @rule(side=sides, name=names, person=persons, some=st.lists(seeds, min_size=1, max_size=3), spoil=st.booleans())

@@ -3,14 +3,16 @@
 import socket
 import sqlite3
 import stat
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from filelock import FileLock, Timeout
 from sqlalchemy import event, text
 
+from tests.service.live import wait_until
 from tests.service.stored import AS_IT_IS, bytes_in, embedding, everything, picture
 from virtface_models.errors import InvalidRequest, Unavailable
 from virtface_service.backup.save import backup
@@ -96,15 +98,20 @@ def test_a_url_may_list_several_hosts(postgres, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_standby_is_not_ready_until_promoted_but_can_be_backed_up(deploy, postgres, tmp_path):
+def test_a_standby_answers_nothing_until_promoted_but_can_be_backed_up(deploy, postgres, tmp_path):
     url, host = postgres.new_database(), f"127.0.0.1:{postgres.port}"
     deployment = deploy(database_url=url)
     deployment.galleries.put("staff", {})
+    secret = deployment.keys.create(name="door", scope="match")[1]
     with postgres.as_standby():
-        with pytest.raises(Unavailable, match="standby"):
-            deployment.check()
-        with pytest.raises(Unavailable, match="standby"):
-            deployment.galleries.put("guests", {})
+        for use in (
+            deployment.check,
+            lambda: deployment.galleries.put("guests", {}),
+            lambda: deployment.identify("staff", picture(1), aligned=True),
+            lambda: deployment.keys.authenticate(secret),
+        ):
+            with pytest.raises(Unavailable, match="standby"):
+                use()
         assert backup(deploy(database_url=url), tmp_path / "faces.zip").summary()["galleries"] == 1
         with pytest.raises(Unavailable, match="read-only"):  # Of several hosts, only a primary will do.
             deploy(database_url=url.replace(host, f"{host},{host}"))
@@ -120,6 +127,21 @@ def test_a_server_that_freezes_in_a_transaction_is_given_up_on(postgres, tmp_pat
         assert "has not answered for 2 s" in caplog.text
         with database.reading() as connection:
             assert connection.execute(schema.model_choice.select()).all() == []
+
+
+def test_no_checkpoint_or_write_overlaps_another_processs(deploy):
+    site = deploy()
+    site.galleries.put("staff", {})
+    log, another = site.folder.path / "virtface.db-wal", FileLock(site.folder.path / "virtface.db-lock", timeout=0)
+    with site.database.writing() as connection:
+        assert connection.exec_driver_sql("PRAGMA fullfsync").scalar() == 1
+        with pytest.raises(Timeout):
+            another.acquire()
+    with ThreadPoolExecutor(1) as pool:
+        with another:
+            flushing = pool.submit(site.database.flush_erasures)
+            assert (wait([flushing], 0.5).done, log.stat().st_size > 0) == (set(), True)
+        assert wait_until(lambda: log.stat().st_size == 0, seconds=30)
 
 
 def test_the_default_folder_follows_xdg_and_only_its_owner_can_read_it(deploy, tmp_path, monkeypatch):
@@ -153,7 +175,8 @@ def test_no_request_reads_a_whole_gallery(deploy):
     deployment.galleries.page(), deployment.people.page("staff"), deployment.people.face_image("staff", "ada", face.id)
     deployment.people.delete_face("staff", "ada", face.id)
     deployment.people.similar("staff", "bob"), deployment.people.merge("staff", "ada", "bob")
-    deployment.enroll("staff", "bob", [embedding(deployment.packs.own()[0], 3)], unique=True, replace=True)
+    another = [embedding(deployment.packs.own()[0], 3)]
+    deployment.enroll("staff", "bob", another, unique=True, replace=True, force=True, admin=False)
     deployment.people.delete("staff", "bob")
     deployment.erase_expired()
 

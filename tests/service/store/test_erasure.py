@@ -76,7 +76,7 @@ def test_nothing_deleted_stays_on_disk_while_the_database_is_open(deploy, what):
     elif what == "person":
         deployment.people.delete("night-shift", "employee-2-id")
     else:
-        deployment.galleries.delete("night-shift")
+        deployment.galleries.delete("night-shift", confirm="night-shift")
 
     gone = {"face": of_face, "person": of_face + of_person, "gallery": [*of_face, *of_person, b"night-shift"]}[what]
     assert not any(found(deployment, [*gone, b"maiden-name-2-"]))
@@ -174,7 +174,7 @@ def test_a_gallery_deletion_that_was_cut_short_is_finished(deploy, deployment, d
 
     monkeypatch.setattr(gallery_rows, "purge_some", fail_after_one)
     with pytest.raises(Unavailable):
-        deployment.galleries.delete("staff")
+        deployment.galleries.delete("staff", confirm="staff")
     monkeypatch.undo()
     assert deployment.galleries.page().items == ()
 
@@ -182,7 +182,7 @@ def test_a_gallery_deletion_that_was_cut_short_is_finished(deploy, deployment, d
         deploy(database_url=database_url).warm_up()
     else:
         with pytest.raises(NotFound):
-            deployment.galleries.delete("staff")
+            deployment.galleries.delete("staff", confirm="staff")
     rows = everything(deployment)
     assert rows["galleries"] == rows["changes"] == []
     assert not any(any(row[1:]) for table in ("people", "faces", "embeddings", "crops") for row in rows[table])

@@ -11,7 +11,7 @@ from starlette.requests import Request
 
 from virtface_models.errors import Forbidden, Unauthorized
 from virtface_service.api.auth import match_keys
-from virtface_service.api.auth.origins import check_origin
+from virtface_service.api.auth.origins import check_origin, refuse_forwarded
 from virtface_service.api.work.pools import Pools
 from virtface_service.galleries.base.validation import gallery_name
 from virtface_service.keys import Keys, Scope, allows
@@ -49,11 +49,13 @@ class Access:
         self._given_key = _digest(settings.api_key.get_secret_value()) if settings.api_key else None
         self._closed = self._given_key is not None or not settings.is_loopback
 
-    async def caller(self, headers: Headers) -> Caller:
+    async def caller(self, request: Request) -> Caller:
         if await self._is_open():
-            check_origin(headers, self._settings)
+            if not self._settings.no_auth:
+                refuse_forwarded(request)
+            check_origin(request.headers, self._settings)
             return Caller()
-        secret = _secret(headers)
+        secret = _secret(request.headers)
         if self._given_key is not None and hmac.compare_digest(_digest(secret), self._given_key):
             return Caller("--api-key")
         key = await self._pools.run(self._pools.keys, partial(self._keys.authenticate, secret))
@@ -101,7 +103,7 @@ class KeyCheck:
     scope: Scope
 
     async def __call__(self, request: Request) -> None:
-        request.state.caller = caller = await request.app.state.access.caller(request.headers)
+        request.state.caller = caller = await request.app.state.access.caller(request)
         if trace := current_trace.get():
             trace.key_id = caller.key_id
         for gallery in (request.path_params.get("gallery"), *request.query_params.getlist("gallery")):

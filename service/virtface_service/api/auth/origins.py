@@ -1,12 +1,29 @@
 """Without keys, these checks are what keeps a web page in the user's browser away from the service."""
 
 import ipaddress
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
+from starlette.requests import Request
 
 from virtface_models.errors import Forbidden
 from virtface_service.settings import Settings
+
+_OF_PROXIES = ("forwarded", "via", "x-forwarded-", "x-real-ip", "cf-connecting-ip", "true-client-ip", "x-client-ip")
+
+
+def refuse_forwarded(request: Request) -> None:
+    """Loopback is open because its callers are local, and a proxy's are not. Plain nginx shows only by HTTP/1.0."""
+    outside = False
+    with suppress(ValueError):
+        address = ipaddress.ip_address(_host_name(f"//{request.headers.get('host', '')}"))
+        outside = not (address.is_loopback or address.is_unspecified)
+    if outside or request.scope["http_version"] == "1.0" or any(h.startswith(_OF_PROXIES) for h in request.headers):
+        raise Forbidden(
+            "This request seems to come through a proxy, and the service has no API key yet. "
+            "Make one with `virtface keys create`, or give --no-auth if the proxy lets in only trusted callers."
+        )
 
 
 def check_origin(headers: Headers, settings: Settings) -> None:

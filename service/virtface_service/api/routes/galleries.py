@@ -8,7 +8,7 @@ from virtface_service.answers import Gallery, GalleryPage, Identification
 from virtface_service.api.auth import match_keys
 from virtface_service.api.routes import options
 from virtface_service.api.routes.contract import Call, Router, needs
-from virtface_service.api.routes.options import GalleryName, NoQuery, Query
+from virtface_service.api.routes.options import GalleryName, Query
 from virtface_service.api.uploads.documents import Changes
 from virtface_service.api.uploads.reader import Form, Uploads
 
@@ -16,6 +16,7 @@ router = Router(prefix="/v1/galleries", tags=["galleries"])
 
 _Settings = Annotated[dict[str, Any], Depends(Changes(options.GallerySettings))]
 _Probe = Annotated[Uploads, Depends(Form(repeatable=True, embeddings=True))]
+_Confirm = Query[options.ConfirmOptions]
 
 
 @router.get("", **needs("read"))
@@ -24,11 +25,16 @@ async def list_galleries(query: Query[options.PageOptions], call: Call) -> Galle
     return await call.read(call.deployment.galleries.page, only=call.caller.gallery, **dict(query))
 
 
-@router.put("/{gallery}", **needs("write", "not_found", "model_mismatch", answers={201: {"model": Gallery}}))
-async def put_gallery(gallery: GalleryName, _: NoQuery, settings: _Settings, call: Call, response: Response) -> Gallery:
+@router.put(
+    "/{gallery}",
+    **needs("write", "not_found", "model_mismatch", "confirmation_needed", answers={201: {"model": Gallery}}),
+)
+async def put_gallery(
+    gallery: GalleryName, query: _Confirm, body: _Settings, call: Call, response: Response
+) -> Gallery:
     """Create a gallery (201) or change its settings (200). Repeating it changes nothing."""
     answer, created = await call.write(
-        call.deployment.galleries.put, gallery, settings, admin=call.caller.scope == "admin"
+        call.deployment.galleries.put, gallery, body, admin=call.caller.scope == "admin", confirm=query.confirm
     )
     response.status_code = 201 if created else 200
     return answer
@@ -40,10 +46,15 @@ async def get_gallery(gallery: GalleryName, call: Call) -> Gallery:
     return await call.read(call.deployment.galleries.get, gallery)
 
 
-@router.delete("/{gallery}", status_code=204, response_class=Response, **needs("admin", "not_found", "protected"))
-async def delete_gallery(gallery: GalleryName, _: NoQuery, call: Call) -> None:
+@router.delete(
+    "/{gallery}",
+    status_code=204,
+    response_class=Response,
+    **needs("admin", "not_found", "protected", "confirmation_needed"),
+)
+async def delete_gallery(gallery: GalleryName, query: _Confirm, call: Call) -> None:
     """Erase a gallery and everyone in it."""
-    await call.write(call.deployment.galleries.delete, gallery)
+    await call.write(call.deployment.galleries.delete, gallery, confirm=query.confirm)
 
 
 @router.post("/{gallery}/identify", **needs("match", "not_found", "model_mismatch", "multiple_faces", "not_live"))

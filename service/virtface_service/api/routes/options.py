@@ -136,9 +136,20 @@ class IdentifyOptions(_PhotoOptions):
 
 class EnrolOptions(_PhotoOptions):
     face: Choice = "dominant"
-    force: bool = Field(False, description="Enrol a face even if it is too poor to match reliably.")
+    liveness: bool | None = Field(  # type: ignore[assignment]
+        None, description="Check that the face is live. Default: if the gallery has `unique` and `require_liveness`."
+    )
+    force: bool = Field(False, description="Enrol a face even if it is poor, or unlike this person's others.")
     unique: bool | None = Field(None, description="Refuse a face that matches someone else. Default: the gallery's.")
     replace: bool = Field(False, description="Erase the person's other faces, in the same transaction.")
+
+
+class MergeOptions(Options):
+    force: bool = Field(False, description="Merge even if the faces are clearly of two people.")
+
+
+class ConfirmOptions(Options):
+    confirm: str | None = Field(None, description="The gallery's name, where people or their crops would be erased.")
 
 
 class PreviewOptions(Options):
@@ -166,7 +177,7 @@ class GallerySettings(Options):
 
     fmr: Fmr = None
     fpir: Fpir = None
-    store_crops: bool = Field(True, description="Keep each face's crop, so that a new model can embed it again.")
+    store_crops: bool = Field(True, description="Keep crops, which a new model needs. False erases them.")
     require_liveness: bool = Field(
         False, description="Identify and a person's verify always check liveness. Only an `admin` key turns it off."
     )

@@ -25,13 +25,18 @@ _Target = Annotated[dict[str, Any], Depends(Changes(options.MergeTarget))]
 _ONE_FACE_ERRORS = ("not_found", "model_mismatch", "no_face", "multiple_faces", "not_live")
 
 
-@router.post("/{person}/faces", status_code=201, **needs("write", *_ONE_FACE_ERRORS, "poor_quality", "duplicate_face"))
+@router.post(
+    "/{person}/faces",
+    status_code=201,
+    **needs("write", *_ONE_FACE_ERRORS, "poor_quality", "duplicate_face", "different_person"),
+)
 async def enroll(
     gallery: GalleryName, person: PersonId, query: Query[options.EnrolOptions], faces: _Faces, call: Call
 ) -> Enrolment:
     """Add faces to a person, who is created if new: all of them or none. A retry is safe, and gets the same ids."""
     sources = [face.source() for face in faces]
-    terms = Terms(faces.details, admin=call.caller.scope == "admin", **query.others())
+    admin = call.caller.scope == "admin"
+    terms = Terms(faces.details, admin=admin, no_liveness=query.liveness is False, **query.others())
     try:
         answer = await call.enrol(call.deployment.enroller.enroll, gallery, person, sources, query.photo(), terms)
     except NotLive:
@@ -76,10 +81,13 @@ async def patch_metadata(gallery: GalleryName, person: PersonId, _: NoQuery, pat
     return await call.write(call.deployment.people.patch_metadata, gallery, person, patch)
 
 
-@router.post("/{person}/merge", **needs("write", "not_found"))
-async def merge_person(gallery: GalleryName, person: PersonId, _: NoQuery, target: _Target, call: Call) -> Person:
+@router.post("/{person}/merge", **needs("write", "not_found", "model_mismatch", "different_person"))
+async def merge_person(
+    gallery: GalleryName, person: PersonId, query: Query[options.MergeOptions], target: _Target, call: Call
+) -> Person:
     """Merge this person into another, or rename them. The target's name and metadata win, and the earlier expiry."""
-    return await call.write(call.deployment.people.merge, gallery, person, target["into"])
+    merge, admin = call.deployment.people.merge, call.caller.scope == "admin"
+    return await call.write(merge, gallery, person, target["into"], force=query.force, admin=admin)
 
 
 @router.get("/{person}/export", **needs("admin", "not_found"))

@@ -44,7 +44,7 @@ def cluster(
     from virtface_models.pipeline.decide import decide_search
     from virtface_service.clustering import folders, sorting
 
-    options.check_csv(report, "--report")
+    options.check_csv(report, "--report", _COLUMNS)
     files = list({path.resolve(): path for path in photo_files(paths)}.values())
     if not files:
         raise InvalidRequest(f"There are no files in {', '.join(map(str, paths))}. Give folders of photos.")

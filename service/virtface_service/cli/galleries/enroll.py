@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from virtface_service.galleries.importing.run import Foreseen, Report
 
 commands = typer.Typer()
+_SKIPPED = ("path", "person", "code", "reason")
 
 
 @commands.command()
@@ -23,7 +24,7 @@ def enroll(
     flat: Annotated[bool, typer.Option("--flat", help="Each file's name is the person, as in 00417.jpg.")] = False,
     people_list: Annotated[
         Path | None,
-        typer.Option("--list", help="A CSV file with `person`, `photo` and `name`. Other columns become metadata."),
+        typer.Option("--list", help="A CSV file with `person`, `photo`, `name`, `expires_at` and any metadata."),
     ] = None,
     encoding: Annotated[str | None, typer.Option(help="That of the list or the zip's names, if not UTF-8.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say who would be made, and what skipped.")] = False,
@@ -33,6 +34,7 @@ def enroll(
     force: Annotated[
         bool, typer.Option("--force", help="Also enrol poor faces, and a person whose photos seem to be many people.")
     ] = False,
+    no_liveness: options.NoLiveness = False,
     *,
     photo: options.Photo,
     site: options.Engines,
@@ -49,16 +51,17 @@ def enroll(
     from virtface_service.galleries.importing.sources import open_source
     from virtface_service.galleries.importing.trial import Trial
 
-    options.check_csv(skipped, "--skipped")
-    if skipped and people_list and skipped.resolve() == people_list.resolve():
-        raise InvalidRequest("--skipped would overwrite the list. Name another file.")
-    terms = Terms(unique=unique, replace=replace, force=force)
+    options.check_csv(skipped, "--skipped", _SKIPPED)
+    terms = Terms(unique=unique, replace=replace, force=force, no_liveness=no_liveness)
     extra: dict[str, object]
     with open_source(source, encoding) as files:
         plan = make_plan(files, flat=flat, people_list=people_list, encoding=encoding, force=force)
         with site.open(upgrade=not dry_run) as deployment:
-            trial = Trial(deployment.database, deployment.packs, gallery, photo)
-            if site.model and deployment.packs.own()[0].id != trial.engine.pack.id:
+            own = deployment.packs.current()  # First, since an empty gallery may leave the fallback with it.
+            trial = Trial(deployment.database, deployment.packs, gallery, photo, terms)
+            if trial.signs_up:
+                note("This gallery checks enrolments for liveness. For files that you trust, give --no-liveness.")
+            if site.model and own.id != trial.engine.pack.id:
                 note(
                     f"The gallery keeps its own model, {trial.engine.pack.id}. `virtface reembed` moves it to another."
                 )
@@ -84,7 +87,7 @@ def enroll(
     if skipped:
         skipped.parent.mkdir(parents=True, exist_ok=True)
         rows = ((each.path, each.person, each.code, each.reason) for each in report.skipped)
-        skipped.write_bytes(csv_bytes(("path", "person", "code", "reason"), rows))
+        skipped.write_bytes(csv_bytes(_SKIPPED, rows))
     if not report.enrolled and not report.already_there:
         raise InvalidRequest("No photo could be enrolled, for the reasons listed.")
 
@@ -93,6 +96,7 @@ def _foreseen_lines(people: "list[Foreseen]") -> list[str]:
     lines = [
         f"would {'make' if each.new else 'add to'} {each.person}{f' ({each.name})' if each.name else ''}: "
         + ", ".join([f"photos {each.photos}", *(f"{key}={value}" for key, value in each.metadata.items())])
+        + (f", until {each.expires_at}" if each.expires_at else "")
         for each in people
         if each.photos
     ]

@@ -86,7 +86,8 @@ def add(
     expires_at: Expires = None,
     unique: options.Unique = None,
     replace: options.Replace = False,
-    force: Annotated[bool, typer.Option("--force", help="Also enrol faces of poor quality.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Also enrol poor faces, and unlike ones.")] = False,
+    no_liveness: options.NoLiveness = False,
     *,
     photo: options.Photo,
     site: options.Engines,
@@ -101,8 +102,10 @@ def add(
 
     details = _details(name, expires_at) | ({"metadata": _keys(metadata)} if metadata else {})
     sources = [read_photo(path) for path in photos]
+    terms = Terms(details, unique, replace, force, no_liveness=no_liveness)
     with _writing(site) as deployment:
-        enrolment = deployment.enroller.enroll(gallery, person, sources, photo, Terms(details, unique, replace, force))
+        deployment.packs.current()  # An empty gallery may leave the fallback with it.
+        enrolment = deployment.enroller.enroll(gallery, person, sources, photo, terms)
     if as_json:
         say_json(enrolment.to_json())
         return
@@ -146,6 +149,8 @@ def merge(
     gallery: options.Gallery,
     person: Id,
     into: Annotated[str, typer.Option(help="The id that stays. If nobody has it, the person is renamed.")],
+    force: Annotated[bool, typer.Option("--force", help="Merge even if they are clearly two people.")] = False,
+    *,
     site: options.Records,
     as_json: options.Json = False,
 ) -> None:
@@ -154,7 +159,7 @@ def merge(
     Example: virtface people merge staff ada2 --into ada
     """
     with _writing(site) as deployment:
-        _show(deployment.people.merge(gallery, person, into), as_json)
+        _show(deployment.people.merge(gallery, person, into, force=force), as_json)
 
 
 @commands.command()

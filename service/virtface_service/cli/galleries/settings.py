@@ -48,7 +48,7 @@ def set_gallery(
     create: Annotated[bool, typer.Option("--create", help="Create the gallery if it is absent.")] = False,
     fmr: options.Fmr = None,
     fpir: options.Fpir = None,
-    store_crops: Annotated[bool | None, typer.Option(help="Keep new faces' crops, which `reembed` needs.")] = None,
+    store_crops: Annotated[bool | None, typer.Option(help="Keep crops, for `reembed`. Off ERASES them.")] = None,
     require_liveness: Annotated[bool | None, typer.Option(help="Match only faces that are judged live.")] = None,
     protected: Annotated[bool | None, typer.Option(help="Refuse to delete the gallery.")] = None,
     unique: Annotated[bool | None, typer.Option(help="Refuse a face that matches someone else.")] = None,
@@ -56,6 +56,7 @@ def set_gallery(
         str | None,
         typer.Option(metavar="DAYS", help="ERASE people this long after their latest enrolment, or `never`."),
     ] = None,
+    yes: options.Yes = False,
     *,
     site: options.Packs,
     as_json: options.Json = False,
@@ -72,8 +73,9 @@ def set_gallery(
     with site.open() as deployment:
         if not create:  # Otherwise a mistyped name would seem to have been made safe.
             deployment.galleries.get(gallery)
-        deployment.erase_expired()
-        changed, created = deployment.galleries.put(gallery, settings)
+        changed, created = options.confirmed(
+            yes, lambda sure: deployment.galleries.put(gallery, settings, confirm=gallery if sure else None)
+        )
     if as_json:
         say_json(changed.to_json())
     else:

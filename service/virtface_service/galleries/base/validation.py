@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from virtface_models.errors import InvalidRequest
-from virtface_service.store.schema import as_stored
+from virtface_service.store.schema import as_stored, now
 
 LONGEST_TEXT = 200
 LONGEST_PAGE = 1000
@@ -18,6 +18,10 @@ LONGEST_RETENTION = 36_500
 _METADATA_DEPTH = 16
 SAFEGUARDS = ("require_liveness", "protected", "unique")
 _SWITCHES = ("store_crops", *SAFEGUARDS)
+
+
+class Expired(InvalidRequest):
+    """A mistyped year would erase the person at once."""
 
 
 def plain_text(value: object, what: str) -> str:
@@ -86,6 +90,11 @@ def _expiry(value: object) -> str:
     with suppress(ValueError, OverflowError):
         time = datetime.fromisoformat(value) if isinstance(value, str) else value
         if isinstance(time, datetime) and time.tzinfo:
+            if as_stored(time) <= now():
+                raise Expired(
+                    "expires_at has passed. Check the year, or use null for never. To erase someone, delete them.",
+                    field="expires_at",
+                )
             return as_stored(time)
     detail = "expires_at must be a time with its zone, such as 2031-01-31T18:00:00Z or 2031-01-31T19:00:00+01:00."
     raise InvalidRequest(detail, field="expires_at")

@@ -22,9 +22,10 @@ from virtface_service.galleries.base.answering import found_fields, stored_field
 from virtface_service.galleries.base.finding import GalleryChanged, current_person, retried, still_same
 from virtface_service.galleries.base.use_case import UseCase
 from virtface_service.galleries.enrolment.lookalikes import Lookalikes, NewFace
+from virtface_service.galleries.people import one_person
 from virtface_service.galleries.people.writing import claim_id, erase_faces, faces_of, rewrite_person, same_metadata
 from virtface_service.jobs import check_wanted
-from virtface_service.store import change_log, face_rows, person_rows
+from virtface_service.store import change_log, face_rows, pack_rows, person_rows
 from virtface_service.store.face_rows import FaceRow
 from virtface_service.store.gallery_rows import GalleryRow
 from virtface_service.store.person_rows import PersonRow
@@ -36,7 +37,7 @@ class Terms:
     """How faces are to be stored. `unique` overrules the gallery's, and `replace` erases the person's other faces.
 
     `details` may hold `name`, `expires_at` and `metadata`, whose keys are set beside any that the person has.
-    `force` accepts a poor face, but never a `not_live` one.
+    `force` accepts a poor face and another person's, but never a `not_live` one.
     """
 
     details: Mapping[str, Any] = field(default_factory=dict)
@@ -44,6 +45,7 @@ class Terms:
     replace: bool = False
     force: bool = False
     admin: bool = True
+    no_liveness: bool = False
 
     def __post_init__(self) -> None:
         given = {name: value for name, value in self.details.items() if value is not None}
@@ -63,6 +65,13 @@ class Terms:
         if gallery.unique and self.unique is False and not self.admin:
             raise Forbidden("Only an `admin` key may enrol past a gallery's `unique`. Leave it out.", field="unique")
         return gallery.unique if self.unique is None else self.unique
+
+    def needs_liveness(self, gallery: GalleryRow) -> bool:
+        """Under `unique`, an enrolled print would lock the real person out."""
+        signs_up = gallery.unique and gallery.require_liveness
+        if signs_up and self.no_liveness and not self.admin:
+            raise Forbidden("Only an `admin` key may enrol here without liveness. Leave it out.", field="liveness")
+        return signs_up and not self.no_liveness
 
     def applied_to(self, person: PersonRow) -> PersonRow:
         metadata = validation.metadata(person.metadata | self.details.get("metadata", {}))
@@ -121,6 +130,7 @@ class Enroller(UseCase):
         if not sources:
             raise InvalidRequest("There is nothing to enrol. Send an `image` or an `embedding`.")
         engine = self._packs.engine(self._packs.of(gallery))
+        options = replace(options, liveness=True) if terms.needs_liveness(gallery) else options
         labels = labels or [field_of(source) + f" {n}" * (len(sources) > 1) for n, source in enumerate(sources, 1)]
         digests = []
         for called, source in zip(labels, sources, strict=True):
@@ -148,12 +158,13 @@ class Enroller(UseCase):
         """Raises `GalleryChanged` where the faces must be prepared anew."""
         # Before the write, so that no failure can follow a stored enrolment, and so that the lock is held briefly.
         fresh = [face for digest, face in prepared.new.items() if digest not in prepared.stored]
-        lookalikes = Lookalikes(
-            self._database, self._indexes, self._packs.of(prepared.gallery), prepared.gallery, prepared.person, fresh
-        )
+        pack = self._packs.of(prepared.gallery)
+        lookalikes = Lookalikes(self._database, self._indexes, pack, prepared.gallery, prepared.person, fresh)
         doubts = list(lookalikes.doubts())
         with self._database.writing() as connection:
             gallery = still_same(connection, prepared.gallery, lock=True)
+            if terms.needs_liveness(gallery) and not all(map(_liveness, fresh)):
+                raise GalleryChanged
             if terms.needs_unique(gallery):
                 lookalikes.require_none(connection, gallery)
             person, expired = claim_id(connection, gallery, prepared.person)
@@ -161,6 +172,10 @@ class Enroller(UseCase):
             if prepared.stored.keys() - stored.keys():
                 raise GalleryChanged  # A face that was there, and so was not checked as a new one, has been deleted.
             new = {digest: face for digest, face in prepared.new.items() if digest not in stored}
+            if new and not (terms.force and terms.admin):
+                _require_one_person(connection, gallery, pack, person, new, prepared.digests, terms)
+            if not gallery.last_number:
+                pack_rows.settle(connection, gallery.pack)
             earlier = faces_of(connection, gallery, person) if person and terms.replace else []
             replaced = [face for face in earlier if face not in stored.values()]
             gallery = erase_faces(connection, gallery, replaced) if replaced else expired.gallery
@@ -184,6 +199,25 @@ class Enroller(UseCase):
         return Enrolment(
             person=prepared.person, faces=faces, warnings=warnings, flags=tuple(flag for _, flag in doubts)
         )
+
+
+def _require_one_person(
+    connection: Connection,
+    gallery: GalleryRow,
+    pack: Pack,
+    person: PersonRow | None,
+    new: Mapping[str, NewFace],
+    digests: Sequence[str],
+    terms: Terms,
+) -> None:
+    """Faces that are to be replaced count too, or `replace` would hand the id to a stranger."""
+    stored = face_rows.newest(connection, gallery, person.number, one_person.FACES_COMPARED) if person else []
+    keys, faces = list(new), list(new.values())
+    if odd := one_person.outsiders(pack, stored, faces, unique=gallery.unique):
+        if not terms.force:
+            places = [place for place, digest in enumerate(digests) if digest in new and keys.index(digest) in odd]
+            raise one_person.refusal(faces[min(odd)].label, odd[min(odd)], places)
+        one_person.check_forcing(gallery, admin=terms.admin)
 
 
 def _write(

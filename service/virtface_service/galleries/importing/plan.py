@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,14 @@ from virtface_service.galleries.base import validation
 from virtface_service.galleries.importing.sources import File, Skipped, Source
 
 _SUFFIX = re.compile(f"(?:{PHOTO_SUFFIX})+$", re.IGNORECASE)
+_ABOUT_PHOTOS = re.compile("photo|foto|image|img|pic|file|portrait", re.IGNORECASE)
 
 
 @dataclass
 class Planned:
     photos: list[File] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
-    """Their `name` and `metadata`, where a list gives any."""
+    """Their `name`, `metadata` and `expires_at`, where a list gives any."""
 
 
 @dataclass
@@ -60,12 +62,17 @@ def make_plan(
     rows = read_people(_list_text(source, people_list, encoding) if list_text is None else list_text, str(people_list))
     details = _details(rows, people_list)
     if rows[0].photo is None:
+        _refuse_untitled_photos(files, rows, people_list)
         owned = _by_name(files) if flat else _by_folder(source, files, plan)
         _add_described(plan, list(owned), rows, people_list)
     else:
         _add_listed(plan, files, rows, people_list, force)
-    for person, planned in plan.people.items():
-        planned.details = details[person]
+    for person in list(plan.people):
+        if (theirs := details[person]) is not None:
+            plan.people[person].details = theirs
+            continue
+        for photo in plan.people.pop(person).photos:
+            plan.skip(photo.label, "Their `expires_at` has passed. If they are enrolled, delete them.", person)
     return plan
 
 
@@ -103,8 +110,8 @@ def _list_text(source: Source, path: Path, encoding: str | None) -> str:
     return decoded(inside.read(), inside.label, encoding) if inside else read_text(path, encoding)
 
 
-def _details(rows: Sequence[Listed], called: Path) -> dict[str, dict[str, Any]]:
-    """Rows of one person that disagree may be two people who were given one id."""
+def _details(rows: Sequence[Listed], called: Path) -> dict[str, dict[str, Any] | None]:
+    """None for those who have expired. Rows of one person that disagree may be two people who were given one id."""
     cells: dict[str, dict[str, tuple[str, int]]] = defaultdict(dict)
     for row in rows:
         for title, cell in ({"name": row.name} | row.others).items() if row.person else ():
@@ -113,15 +120,33 @@ def _details(rows: Sequence[Listed], called: Path) -> dict[str, dict[str, Any]]:
                     f"{called}: {row.person!r:.60} has the {title:.60} {earlier[0]!r:.60} on line {earlier[1]}, and "
                     f"{cell!r:.60} on line {row.line}. Give two people two ids, or make the rows agree."
                 )
-    details: dict[str, dict[str, Any]] = defaultdict(dict)
+    details: dict[str, dict[str, Any] | None] = defaultdict(dict)
     for person, titled in cells.items():
         others = {title: cell for title, (cell, _) in titled.items()}
-        given = {"name": others.pop("name", None), "metadata": others}
+        given = {"name": others.pop("name", None), "expires_at": others.pop("expires_at", None), "metadata": others}
         try:
             details[person] = validation.person_changes({key: value for key, value in given.items() if value})
+        except validation.Expired:
+            details[person] = None
         except InvalidRequest as error:
             raise InvalidRequest(f"{called}, line {min(n for _, n in titled.values())}: {error.detail}") from None
     return details
+
+
+def _refuse_untitled_photos(files: Sequence[File], rows: Sequence[Listed], called: Path) -> None:
+    """Were the column of photos taken for metadata, the files would go to whom their names happen to fit."""
+    lookup = _Lookup(files)
+    cells = [(title, cell) for row in rows for title, cell in row.others.items()]
+    naming = Counter(
+        title
+        for title, cell in cells
+        if (_SUFFIX.search(cell) or _ABOUT_PHOTOS.search(title)) and lookup.get(cell) is not None
+    )
+    for title, count in Counter(title for title, _ in cells).items():
+        if naming[title] > count / 2:
+            raise InvalidRequest(
+                f"{called}: the column {title!r:.60} names the photos. Title it `photo`, or remove it."
+            )
 
 
 def _add_described(plan: Plan, owned: list[tuple[str, File]], rows: Sequence[Listed], called: Path) -> None:
@@ -174,7 +199,9 @@ class _Lookup:
     """A list's path may start above the source or within it. `ada/1.jpg` never finds `bob/1.jpg`."""
 
     def __init__(self, files: Sequence[File]) -> None:
-        self._whole = Names((file.name, file) for file in files)
+        levels = zip(*(file.name.split("/")[:-2] for file in files if _SUFFIX.search(file.name)), strict=False)
+        outer = list(takewhile(lambda names: len(set(names)) == 1, levels))  # Folders that only wrap the rest.
+        self._whole = Names((end, file) for file in files for end in islice(_ends(file.name), len(outer) + 1))
         self._ends = Names((end, file) for file in files for end in _ends(file.name))
         self._stems = Names((_SUFFIX.sub("", end), file) for file in files for end in _ends(file.name))
 

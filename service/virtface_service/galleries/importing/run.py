@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby, islice
 from typing import TypeVar
 
-from virtface_models.errors import InvalidRequest, ModelMismatch, NotFound, Unavailable, VirtfaceError
+from virtface_models.errors import DifferentPerson, InvalidRequest, ModelMismatch, NotFound, Unavailable, VirtfaceError
+from virtface_models.faces import Template
 from virtface_models.labelled.bulk import each_result
 from virtface_models.options import PhotoOptions
 from virtface_models.terminal import Progress
@@ -23,6 +24,9 @@ T = TypeVar("T")
 
 _PHOTOS_PER_WRITE = 32
 _NOT_THE_PHOTOS_FAULT = (Unavailable, ModelMismatch, NotFound)
+_STRANGER = DifferentPerson(
+    "It is clearly not of the same person as their other photos. Check whose it is, or give --force if it is theirs."
+)
 
 
 @dataclass
@@ -45,6 +49,7 @@ class Foreseen:
     photos: int
     name: str | None
     metadata: dict[str, str]
+    expires_at: str | None = None
 
 
 def enroll_plan(
@@ -66,7 +71,8 @@ def enroll_plan(
             return enroller.enroll(gallery, person, photos, options, theirs, labels)
 
     for person, usable in _usable(plan, prepare, report, progress):
-        while batch := dict(islice(usable, None if terms.replace else _PHOTOS_PER_WRITE)):
+        batch: dict[File, PreparedFaces] = {}
+        while batch := batch or dict(islice(usable, None if terms.replace else _PHOTOS_PER_WRITE)):
             try:
                 if terms.replace and (person in incomplete or len(batch) < len(plan.people[person].photos)):
                     raise InvalidRequest("Another of their photos was skipped, and --replace takes all or none.")
@@ -74,13 +80,17 @@ def enroll_plan(
             except _NOT_THE_PHOTOS_FAULT:
                 raise
             except VirtfaceError as error:
-                for photo in batch:
-                    report.skip(person, photo, error)
+                odd = error.outsiders if isinstance(error, DifferentPerson) else None
+                for place, photo in enumerate(list(batch)):
+                    if not odd or place in odd:  # The others are then tried again.
+                        report.skip(person, photo, _STRANGER if odd else error)
+                        del batch[photo]
                 continue
             created = len({stored.id for stored in enrolment.faces if stored.created})
             report.enrolled += created
             report.already_there += len(batch) - created
             report.warnings.extend(enrolment.warnings)
+            batch = {}
     return report
 
 
@@ -89,18 +99,25 @@ def foresee(trial: Trial, plan: Plan, terms: Terms, progress: Progress | None = 
     report, people = Report(skipped=list(plan.skipped)), []
     stored = {person: trial.stored(person) for person in plan.people}
 
-    def examine(person: str, file: File) -> str:
+    def examine(person: str, file: File) -> tuple[str, Template | None]:
         digest = digest_of(photo := file.read(), trial.engine.pack)
-        if digest not in (stored[person] or ()):
-            terms.check(trial.face(photo))
-        return digest
+        if digest in (stored[person] or ()):
+            return digest, None
+        terms.check(face := trial.face(photo))
+        return digest, Template.of(face)
 
     for person, usable in _usable(plan, examine, report, progress):
-        digests, details = [digest for _, digest in usable], plan.people[person].details
-        new = len(set(digests).difference(stored[person] or ()))
-        report.enrolled += new
-        report.already_there += len(digests) - new
-        people.append(Foreseen(person, stored[person] is None, new, details.get("name"), details.get("metadata", {})))
+        photos, details = dict(usable), plan.people[person].details
+        new = {digest: face for digest, face in photos.values() if face}
+        odd = set() if terms.force else {list(new)[place] for place in trial.outsiders(person, list(new.values()))}
+        for file in [file for file, (digest, _) in photos.items() if digest in odd]:
+            report.skip(person, file, _STRANGER)
+            del photos[file]
+        added = len(new) - len(odd)
+        report.enrolled += added
+        report.already_there += len(photos) - added
+        if photos:
+            people.append(Foreseen(person, stored[person] is None, added, **{"name": None, "metadata": {}} | details))
     return report, people
 
 

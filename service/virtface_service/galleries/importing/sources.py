@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from virtface_models.errors import InvalidImage, InvalidRequest, NotFound, TooLarge, UnsupportedFormat
-from virtface_models.labelled.folders import is_litter, person_name, photo_files
+from virtface_models.labelled.folders import is_litter, is_wrapper, person_name, photo_files
 from virtface_models.limits import Limits
 from virtface_models.pipeline.decode import read_source
 from virtface_models.terminal import note
@@ -101,16 +101,15 @@ def _entries(path: Path, archive: zipfile.ZipFile) -> Source:
             skipped.append(Skipped(label, "invalid_request", "Its path leads out of the archive."))
         elif not any(map(is_litter, parts)):
             files.append(File("/".join(parts), label, partial(_read_entry, archive, entry, lock)))
-    return Source(path, _unwrapped(files), skipped)
+    return Source(path, unwrapped(files), skipped)
 
 
-def _unwrapped(files: list[File]) -> list[File]:
-    """Zipping a folder puts everything under its name, which must not be taken for a person."""
-    inner = [file for file in files if "/" in file.name]
-    tops = {file.name.partition("/")[0] for file in inner}
-    if len(tops) != 1 or sum(file.name.count("/") > 1 for file in inner) <= len(files) / 2:
+def unwrapped(files: list[File]) -> list[File]:
+    """Zipping a folder puts everything under its name. That goes only where the unpacked folder would ask for it."""
+    inner = [file.name.split("/", 1) for file in files if "/" in file.name]
+    if len({top for top, _ in inner}) != 1 or not is_wrapper([rest for _, rest in inner]):
         return files
-    return _unwrapped([replace(file, name=file.name.split("/", 1)[-1]) for file in files])
+    return [replace(file, name=file.name.split("/", 1)[-1]) for file in files]
 
 
 def _read_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, lock: threading.Lock) -> bytes:

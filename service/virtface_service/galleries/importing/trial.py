@@ -8,14 +8,15 @@ import numpy as np
 
 from virtface_models.engine import FaceEngine
 from virtface_models.errors import InvalidRequest, NotFound, Unavailable, VirtfaceError
-from virtface_models.faces import Face, Floats
+from virtface_models.faces import Face, Floats, Template
 from virtface_models.labelled.bulk import each_result
 from virtface_models.options import PhotoOptions
 from virtface_models.terminal import Progress
 from virtface_service.galleries.base.finding import current_person, find_gallery
-from virtface_service.galleries.enrolment.enroller import digest_of
+from virtface_service.galleries.enrolment.enroller import Terms, digest_of
 from virtface_service.galleries.importing.plan import Plan
 from virtface_service.galleries.importing.sources import File
+from virtface_service.galleries.people.one_person import FACES_COMPARED, outsiders
 from virtface_service.packs_in_use import PacksInUse
 from virtface_service.store import face_rows
 from virtface_service.store.database import Database
@@ -30,11 +31,14 @@ _CLEARLY_ONE = 0.001
 class Trial:
     """The gallery need not exist."""
 
-    def __init__(self, database: Database, packs: PacksInUse, gallery: str, options: PhotoOptions) -> None:
+    def __init__(
+        self, database: Database, packs: PacksInUse, gallery: str, options: PhotoOptions, terms: Terms
+    ) -> None:
         self._database, self._gallery = database, None
-        self._options = replace(options.for_one_face(), strict=True)
         with suppress(NotFound), database.reading() as connection:
             self._gallery = find_gallery(connection, gallery)
+        self.signs_up = self._gallery is not None and terms.needs_liveness(self._gallery)
+        self._options = replace(options.for_one_face(), strict=True, liveness=options.liveness or self.signs_up)
         self.engine: FaceEngine = packs.engine(packs.of(self._gallery) if self._gallery else packs.own()[0])
 
     def stored(self, person: str) -> set[str] | None:
@@ -47,6 +51,13 @@ class Trial:
                 return None
             faces = face_rows.of_people(connection, self._gallery.id, [row.number])[row.number]
         return {face.digest for face in faces}
+
+    def outsiders(self, person: str, new: Sequence[Template]) -> dict[int, float]:
+        gallery, stored = self._gallery, []
+        with self._database.reading() as connection:
+            if gallery and (row := current_person(connection, gallery, person)):
+                stored = face_rows.newest(connection, gallery, row.number, FACES_COMPARED)
+        return outsiders(self.engine.pack, stored, new, unique=bool(gallery and gallery.unique))
 
     def face(self, photo: bytes, *, checked: bool = True) -> Face:
         """Unless it is to be `checked`, liveness is left out."""

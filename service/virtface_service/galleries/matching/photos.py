@@ -18,7 +18,7 @@ from virtface_models.faces import EmbeddedFace, Face
 from virtface_models.options import PhotoOptions
 from virtface_models.pipeline.compare import Verification
 from virtface_service.answers import EmbeddedImage, Embeddings, Problem
-from virtface_service.galleries.base.finding import retried
+from virtface_service.galleries.base.finding import GalleryChanged, retried
 from virtface_service.galleries.base.use_case import UseCase
 from virtface_service.galleries.matching.thresholds import gallery_crowding
 
@@ -46,6 +46,7 @@ class Photos(UseCase):
         crowding = partial(gallery_crowding, self._indexes, row, pack)
         return self._packs.engine(pack).verify_pair(sources, options, fmr=fmr, threshold=threshold, crowding=crowding)
 
+    @retried
     def embed(
         self,
         images: Sequence[bytes | VirtfaceError],
@@ -70,6 +71,9 @@ class Photos(UseCase):
                 results.append(EmbeddedImage(faces=(), error=Problem.of(error)))
             if options.crops and sum(len(result.faces) for result in results) > engine.limits.faces:
                 raise TooLarge(f"One answer holds at most {engine.limits.faces} crops. Send fewer images at once.")
+        own = engine.pack.id == self._packs.own()[0].id
+        if own and any(result.faces for result in results) and self._packs.current(settle=True).id != engine.pack.id:
+            raise GalleryChanged
         return Embeddings(model=engine.pack.id, results=tuple(results))
 
 

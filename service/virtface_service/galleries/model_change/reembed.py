@@ -15,6 +15,7 @@ from virtface_models.evaluation.comparison import Switch, weigh_switch
 from virtface_models.faces import Floats
 from virtface_models.imaging.crops import decode_crop
 from virtface_models.labelled.bulk import each_result
+from virtface_models.packs.catalog import is_as_shipped
 from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.decide import decide_search
 from virtface_models.terminal import Progress
@@ -52,6 +53,8 @@ class Move:
     stuck: tuple[StuckFace, ...]
     comparison: Switch | None = None
     warnings: tuple[str, ...] = ()
+    worse: bool = False
+    kept_calibration: bool = False
 
 
 class Reembedder(UseCase):
@@ -60,6 +63,7 @@ class Reembedder(UseCase):
         gallery: str | None = None,
         *,
         force: bool = False,
+        drop_calibration: bool = False,
         dry_run: bool = False,
         progress: Progress | None = None,
         on_warning: Callable[[str], None] = lambda _: None,
@@ -79,13 +83,19 @@ class Reembedder(UseCase):
         moves = []
         for row in rows:
             try:
-                comparison = self._compared(row)
-                warnings = _warnings(row, pack, comparison)
+                had = self._packs.last_had(row, pack.id) if is_as_shipped(pack) and not drop_calibration else None
+                target = had if had and had.calibration and not is_as_shipped(had) else pack
+                comparison = self._compared(row, target)
+                worse = _is_worse(comparison, row.model == pack.id)
+                warnings = _warnings(row, pack, comparison if worse else None)
                 for warning in warnings:
                     on_warning(warning)
-                mover = _Mover(self._database, self._packs, row, force, progress)
-                move = mover.rehearse() if dry_run else mover.run()
-                moves.append(replace(move, comparison=comparison, warnings=warnings))
+                mover = _Mover(self._database, self._packs, row, target, force, progress)
+                move = mover.rehearse() if dry_run or (worse and not force) else mover.run()
+                kept = target is not pack
+                moves.append(
+                    replace(move, comparison=comparison, warnings=warnings, worse=worse, kept_calibration=kept)
+                )
             except (NotFound, GalleryChanged):
                 with self._database.reading() as connection:
                     if gallery is not None or row.id in gallery_rows.ids(connection, deleted=False):
@@ -95,23 +105,30 @@ class Reembedder(UseCase):
                 pack_rows.choose(connection, pack_rows.Choice(self._packs.keep(connection, pack), None), overrule=True)
         return moves
 
-    def _compared(self, gallery: GalleryRow) -> Switch | None:
+    def _compared(self, gallery: GalleryRow, target: Pack) -> Switch | None:
         try:
             pack = self._packs.of(gallery)
         except ModelMismatch:  # Its pack is lost, and moving is the cure.
             return None
         if pack.calibration is None:
             return None
-        engine = self._packs.engine(self._packs.own()[0])
+        engine = self._packs.engine(target)
         old = retried(GalleryFaces)(self._database, gallery, pack, most=_COMPARED_FACES).faces
         sides = (pack, old), (engine.pack, old if engine.pack.id == pack.id else old.embedded_by(engine))
         # Each at its own threshold for identify, since a recalibrated pack differs in nothing else.
         return weigh_switch([(*side, decide_search(side[0], fpir=gallery.fpir, faces=gallery.faces)) for side in sides])
 
 
+def _is_worse(comparison: Switch | None, same_model: bool) -> bool:
+    """A new calibration may trade misses for false matches, since that is its purpose. A new model may not."""
+    if comparison is None:
+        return False
+    return bool(comparison.worse or (not same_model and comparison.misses and comparison.misses.low > 0))
+
+
 def _warnings(gallery: GalleryRow, pack: Pack, comparison: Switch | None) -> tuple[str, ...]:
     found = []
-    if comparison and comparison.worse:
+    if comparison:
         found.append(f"The new pack is worse on this gallery's own people. {' '.join(comparison.lines()[1:])}")
     # A gallery with one face for each person can show no misses, so the pack's own verdict may be all there is.
     if (tuned := pack.manifest.fine_tuning) and not tuned.helped and pack.id != gallery.model:
@@ -121,12 +138,18 @@ def _warnings(gallery: GalleryRow, pack: Pack, comparison: Switch | None) -> tup
 
 class _Mover:
     def __init__(
-        self, database: Database, packs: PacksInUse, gallery: GalleryRow, force: bool, progress: Progress | None
+        self,
+        database: Database,
+        packs: PacksInUse,
+        gallery: GalleryRow,
+        pack: Pack,
+        force: bool,
+        progress: Progress | None,
     ) -> None:
         self._database = database
         self._packs = packs
-        self._engine = packs.engine(packs.own()[0])
-        self._model = self._engine.pack.id
+        self._engine = packs.engine(pack)
+        self._pack, self._model = pack, pack.id
         self._gallery = gallery
         self._force = force
         self._progress = progress
@@ -188,11 +211,12 @@ class _Mover:
             stuck = self._described(connection, gallery, numbers)
             switched = self._force or not stuck
             if switched:
-                pack = self._packs.keep(connection, self._engine.pack)
+                pack = self._packs.keep(connection, self._pack)
                 face_rows.remove(connection, gallery.id, numbers)
                 if gallery.model == self._model:
                     gallery_rows.change(connection, gallery, pack=pack)
                 else:
+                    pack_rows.note_left(connection, gallery.pack, gallery.id, gallery.revision)
                     faces = gallery.faces - len(numbers)
                     change_log.start_afresh(connection, gallery, model=self._model, pack=pack, faces=faces)
         return Move(gallery.name, gallery.model, self._model, self._embedded, switched, stuck)

@@ -23,9 +23,10 @@ from virtface_service.audit import audit
 from virtface_service.galleries import MOST_CANDIDATES
 from virtface_service.galleries.base import validation
 from virtface_service.galleries.base.answering import candidate_fields, stored_fields
-from virtface_service.galleries.base.finding import current_person, find_gallery, find_person, retried
+from virtface_service.galleries.base.finding import current_person, find_gallery, find_person, retried, still_same
 from virtface_service.galleries.base.use_case import UseCase
 from virtface_service.galleries.base.where import Where
+from virtface_service.galleries.people import one_person
 from virtface_service.galleries.people.writing import (
     claim_id,
     erase_faces,
@@ -98,8 +99,7 @@ class People(UseCase):
         with self._database.reading() as connection:
             gallery = find_gallery(connection, name)
             row = find_person(connection, gallery, person)
-            newest = [face.number for face in faces_of(connection, gallery, row)[-_FACES_COMPARED:]]
-            own = list(face_rows.owners(connection, gallery, newest).values())
+            own = face_rows.newest(connection, gallery, row.number, _FACES_COMPARED)
         pack = self._packs.of(gallery)
         queries = np.array([face.vector for face in own], np.float32).reshape(-1, pack.dimension)
         nearest = self._indexes.nearest(gallery, queries, top_k + 1).neighbours
@@ -123,12 +123,24 @@ class People(UseCase):
             gallery, person, lambda row: replace(row, metadata=validation.metadata(merge_patch(row.metadata, checked)))
         )
 
-    def merge(self, gallery: str, person: str, into: str) -> Person:
+    @retried
+    def merge(self, gallery: str, person: str, into: str, *, force: bool = False, admin: bool = True) -> Person:
         """Give all of a person's faces to another. If nobody has that id, this is a renaming."""
-        into = validation.person_id(into)
+        into, before = validation.person_id(into), self._find(gallery)
+        pack = None if force and admin else self._packs.of(before)
         with self._locked(gallery) as (connection, row):
+            still_same(connection, before)
             target, expired = claim_id(connection, row, into)
             source = find_person(connection, row, person)
+            if pack and target and target.number != source.number:
+                kept, added = (
+                    face_rows.newest(connection, row, each.number, one_person.FACES_COMPARED)
+                    for each in (target, source)
+                )
+                if kept and (odd := one_person.outsiders(pack, kept, added, unique=row.unique)):
+                    if not force:
+                        raise one_person.refusal(f"face {added[min(odd)].face_id}", odd[min(odd)])
+                    one_person.check_forcing(row, admin=admin)
             if target:
                 merged = source if target.number == source.number else merge(connection, row, source, target)
             else:

@@ -94,6 +94,58 @@ def test_a_file_never_goes_to_a_person_by_a_guess():
             planned(names, listed, flat=flat)
 
 
+def test_a_zip_gives_what_its_unpacked_folder_gives(tmp_path):
+    bins = ("#recycle/gone/1.png", "@Recycle/gone/1.png", "tom/@eaDir/1.png/thumb.jpg", "$RECYCLE.BIN/S-1/1.png")
+    for number, names in enumerate((["tom/photos/1.png"], ["tom/photos/a/1.png", "tom/photos/b/1.png"], ["tom/1.png"])):
+        path = zipped(tmp_path / f"{number}.zip", dict.fromkeys([*names, *bins], b"x"))
+        shutil.unpack_archive(path, tmp_path / str(number))
+        for each in (path, tmp_path / str(number)):
+            with open_source(each) as source:
+                people = make_plan(source).people
+            assert {person: [photo.name for photo in one.photos] for person, one in people.items()} == {"tom": names}
+    with open_source(zipped(tmp_path / "all.zip", {"all/ada/1.png": b"", "all/bob/1.png": b""})) as source:
+        assert list(make_plan(source).people) == ["ada", "bob"]
+
+
+def test_a_column_of_photos_is_never_taken_for_metadata():
+    assert planned(["1.jpg", "2.jpg"], "person,Image\n1,2.jpg\n2,1.jpg", flat=True)[0] == {
+        "1": ["2.jpg"],
+        "2": ["1.jpg"],
+    }
+    for listed in ("person,Bild\n1,2.jpg\n2,1.jpg", "person,photo_id\n1,2\n2,1"):
+        with pytest.raises(VirtfaceError, match="names the photos"):
+            planned(["1.jpg", "2.jpg"], listed, flat=True)
+    assert planned(["1.jpg", "2.jpg"], "person,floor\n1,2\n2,1", flat=True)[0] == {"1": ["1.jpg"], "2": ["2.jpg"]}
+
+
+def test_a_list_sets_the_expiry_and_a_report_overwrites_only_an_earlier_one(virtface, deploy, database_url):
+    zipped("a.zip", {"ada.png": picture(1), "bob.png": picture(2)})
+    Path("hr.csv").write_text("person,Expires At\nada,2999-01-01T01:00+01:00\nbob,2001-01-01T00:00Z\n")
+    words = ("enroll", "staff", "a.zip", "--flat", *PICTURES, "--database-url", database_url or "")
+    assert "no earlier report" in virtface(*words, "--dry-run", "--skipped", "hr.csv")[2]
+    for more in (["--dry-run"], []):
+        assert (
+            "bob.png: Their `expires_at` has passed"
+            in virtface(*words, "--list", "hr.csv", "--skipped", "s.csv", *more)[1]
+        )
+    (ada,) = everyone(deploy(database_url=database_url), "staff")
+    assert (ada.person, ada.expires_at.isoformat(), ada.metadata) == ("ada", "2999-01-01T00:00:00+00:00", {})
+    with pytest.raises(VirtfaceError, match=r"line 2.*zone"):
+        planned(["ada/1.png"], "person,expires_at\nada,31.1.2031")
+
+
+def test_a_strangers_photo_is_skipped_even_if_it_comes_first(virtface, deploy, with_sface, samples, database_url):
+    files = {"ada/0": "s14/1", "ada/1": "s5/1", "ada/2": "s5/3", "bob/1": "s1/1", "bob/2": "s8/1"}
+    zipped("a.zip", {name: (samples / f"{sample}.png").read_bytes() for name, sample in files.items()})
+    words = ("enroll", "staff", "a.zip", "--model", "sface", "--json", "--database-url", database_url or "")
+    for more, counts in ((["--dry-run"], (2, 0)), ([], (2, 0)), ([], (0, 2))):
+        report = json.loads(virtface(*words, *more)[1])
+        assert [(each["path"], each["code"]) for each in report["skipped"]] == [
+            (f"a.zip/{name}", "different_person") for name in ("ada/0", "bob/1", "bob/2")
+        ]
+        assert (report["enrolled"], report["already_there"]) == counts
+
+
 def test_a_hostile_zip_does_no_harm(virtface, tmp_path):
     outside = ("../out/1.png", "/etc/1.png", "C:\\x\\1.png", "ada/../../1.png")
     files = {"ada/1.png": picture(1), "ada/dense": bytes(8 << 20), "ada/large": bytes(33 << 20)}

@@ -6,7 +6,7 @@ import pytest
 from tests.service.stored import embedding
 from virtface_models.embedding import Embedding
 
-PAST, FUTURE = "2001-01-01T00:00:00Z", "2999-01-01T00:00:00Z"
+FUTURE = "2999-01-01T00:00:00Z"
 
 
 @pytest.fixture

@@ -47,7 +47,7 @@ def test_dismissals_and_details_survive_merging_backup_and_a_new_model(deploy, d
     with pytest.raises(InvalidRequest):
         deployment.reviewer.dismiss("staff", "poor-1")
 
-    site.people.merge("staff", "a", "c")
+    site.people.merge("staff", "a", "c", force=True)
     site.people.delete("staff", "b")
     expected = {("duplicate", "c", "d"), ("poor", faces["a"])}
     assert dismissed(deployment) == expected
@@ -66,6 +66,6 @@ def test_dismissals_and_details_survive_merging_backup_and_a_new_model(deploy, d
     with pytest.raises(NotFound):
         restored.reviewer.dismiss("staff", finding_id(row, Finding("poor", numbers(restored)[faces["d"]])))
 
-    site.galleries.delete("staff")
+    site.galleries.delete("staff", confirm="staff")
     assert everything(deployment)["dismissals"] == []
     check_consistent(restored)

@@ -6,10 +6,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.service.galleries.people.conftest import FUTURE, PAST, candidates, on_sqlite
+from tests.service.galleries.people.conftest import FUTURE, candidates, on_sqlite
 from tests.service.live import wait_until
-from tests.service.stored import AS_IT_IS, bytes_in, check_consistent, everything, picture
-from virtface_models.errors import Forbidden, InvalidRequest, NotFound, Unavailable
+from tests.service.stored import AS_IT_IS, bytes_in, check_consistent, everything, expire, picture
+from virtface_models.errors import ConfirmationNeeded, Forbidden, InvalidRequest, NotFound, Unavailable
 from virtface_service.galleries.people import expiry
 from virtface_service.store import person_rows, schema
 
@@ -86,10 +86,38 @@ def test_a_longer_retention_brings_nobody_back(site, face, wait_days, audited, d
     assert (candidates(site, face(1)), len(audited("person_expired"))) == (["ada-again"], 1)
 
 
+def test_a_shorter_retention_needs_confirming_and_sweeps_its_own_gallery_alone(site, face, wait_days):
+    site.galleries.put("guests", {"retention_days": 1})
+    for gallery, person in (("guests", "eve"), ("staff", "ada"), ("staff", "bob")):
+        site.enroll(gallery, person, [face(len(gallery))])
+    wait_days(10)
+    site.enroll("staff", "cy", [face(3)])
+    assert site.galleries.put("staff", {"retention_days": 30})[0].people == 3
+    before = everything(site)
+    for confirm in (None, "guests"):
+        with pytest.raises(ConfirmationNeeded, match="erase 2 of") as refusal:
+            site.galleries.put("staff", {"retention_days": 3}, confirm=confirm)
+    assert (refusal.value.people, everything(site)) == (2, before)
+    assert site.galleries.put("staff", {"retention_days": 3}, confirm="staff")[0].people == 1
+    assert site.galleries.get("guests").people == 1
+
+
+def test_an_expiry_in_the_past_is_refused(site, face):
+    site.enroll("staff", "ada", [face(1)])
+    for time in ("1970-01-01T00:00:00Z", datetime.now(UTC)):
+        with pytest.raises(InvalidRequest, match="has passed"):
+            site.people.update("staff", "ada", {"expires_at": time})
+        with pytest.raises(InvalidRequest, match="has passed"):
+            site.enroll("staff", "ada", [face(1, 1)], details={"expires_at": time})
+    assert site.people.get("staff", "ada").expires_at is None
+
+
 def test_replicas_erase_each_person_once_and_leave_nothing(deployment, site, other, audited, monkeypatch):
     monkeypatch.setattr(expiry, "PEOPLE_PER_WRITE", 2)
-    details = {"name": "Secret-Name", "metadata": {"a": "secret-badge"}, "expires_at": PAST}
+    details = {"name": "Secret-Name", "metadata": {"a": "secret-badge"}}
     ids = [site.enroll("staff", f"secret-{n}", [picture(n)], details=details, **AS_IT_IS).faces[0].id for n in range(7)]
+    for n in range(7):
+        expire(site, "staff", f"secret-{n}")
     rows = everything(deployment)
     with ThreadPoolExecutor(2) as pool:
         assert sum(pool.map(lambda replica: replica.erase_expired(), (deployment, other))) == 7

@@ -80,7 +80,7 @@ def test_a_merge_during_a_move_to_another_model_holds_for_both(deploy, site, new
         site.enroll("staff", person, [picture(seed)], **AS_IT_IS)
 
     def merge():
-        exported = site.people.export("staff", site.people.merge("staff", "b", "a").person)
+        exported = site.people.export("staff", site.people.merge("staff", "b", "a", force=True).person)
         assert [list(face.other_embeddings) for face in exported.faces] == [[new_pack.id]] * 2
 
     mover = deploy(model=new_pack)
@@ -118,7 +118,7 @@ def test_metadata_cannot_grow_past_its_limit_in_steps(site, face):
     for grow in (
         lambda: site.people.patch_metadata("staff", "ada", {"b": half}),
         lambda: site.enroll("staff", "ada", [face(1, 1)], details={"metadata": {"b": half}}),
-        lambda: site.people.merge("staff", "bob", "ada"),
+        lambda: site.people.merge("staff", "bob", "ada", force=True),
     ):
         with pytest.raises(InvalidRequest, match="16 KiB"):
             grow()
@@ -143,7 +143,7 @@ def test_an_export_holds_all_that_is_stored(deployment, site, face, audited):
 
 @on_sqlite
 def test_similar_scores_each_other_person_by_the_nearest_two_faces(site, face):
-    own = site.enroll("staff", "ada", [face(1), face(2)]).faces
+    own = site.enroll("staff", "ada", [face(1), face(2)], force=True).faces
     (twin,) = site.enroll("staff", "twin", [face(2, 1)]).faces
     site.enroll("staff", "bob", [face(3)])
     first, second = site.people.similar("staff", "ada").candidates

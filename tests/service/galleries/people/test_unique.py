@@ -42,9 +42,9 @@ def test_what_is_written_between_the_search_and_the_lock_counts(deployment, site
     if meanwhile in ("renamed", "merged", "hidden"):
         site.enroll("staff", "closer" if meanwhile == "hidden" else "ada", [face(1)])
     race = {
-        "enrolled": lambda: replica.enroll("staff", "bob", [face(1)]),
+        "enrolled": lambda: replica.enroll("staff", "bob", [face(1)], force=True),
         "renamed": lambda: (replica.people.delete("staff", "bob"), replica.people.merge("staff", "ada", "bob")),
-        "merged": lambda: replica.people.merge("staff", "ada", "bob"),
+        "merged": lambda: replica.people.merge("staff", "ada", "bob", force=True),
         "required": lambda: replica.galleries.put("staff", {"unique": True}),
         "hidden": lambda: replica.people.delete("staff", "closer"),
     }[meanwhile]

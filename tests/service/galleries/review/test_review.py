@@ -3,7 +3,7 @@ import threading
 import numpy as np
 import pytest
 
-from tests.service.stored import AS_IT_IS, fill_gallery, picture, tiny_pack
+from tests.service.stored import AS_IT_IS, expire, fill_gallery, picture, tiny_pack
 from virtface_models import Embedding
 from virtface_models.errors import InvalidRequest, NotFound, Overloaded
 from virtface_models.faces import Defects
@@ -25,7 +25,7 @@ def enrol(deployment, old_pack):
 
     def enrol(person, *faces):
         sources = [Embedding(face(*each), old_pack.id) for each in faces]
-        return [stored.id for stored in deployment.enroll("staff", person, sources).faces]
+        return [stored.id for stored in deployment.enroll("staff", person, sources, force=True).faces]
 
     return enrol
 
@@ -58,7 +58,7 @@ def test_a_duplicate_and_wrong_photos_are_told_apart_and_can_be_dismissed(deploy
 def test_whoever_is_erased_or_has_expired_is_not_shown(deployment, enrol, monkeypatch):
     for person in ("a", "b", "c", "d"):
         enrol(person, (1, ord(person)))
-    deployment.people.update("staff", "d", {"expires_at": "2001-01-01T00:00:00Z"})
+    expire(deployment, "staff", "d")
     scan = reviewer.scan
     monkeypatch.setattr(reviewer, "scan", lambda *all_: (scan(*all_), deployment.people.delete("staff", "c"))[0])
     assert [(each.a.person, each.b.person) for each in deployment.reviewer.review("staff").duplicates] == [("a", "b")]
