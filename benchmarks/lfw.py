@@ -80,7 +80,7 @@ def _on_other_people(name: str, pack: Pack, faces: LabelledFaces) -> Iterator[Fi
         found = error_rates(faces.embeddings, faces.labels, decide(pack, fmr=fmr).threshold).false_matches.value
         yield Figure(f"{name}, K to Z: false matches at fmr={fmr}", found, fmr / 2, fmr * 2)
     for size, least in LEAST_NAMED.items():
-        named, admitted = _galleries(faces, size, decide_search(pack, faces=size).threshold)
+        named, admitted = _galleries(faces, size, decide_search(pack, people=size).threshold)
         yield Figure(f"{name}, galleries of {size:,}: people named", named, least)
         yield Figure(f"{name}, galleries of {size:,}: strangers admitted", admitted, 0, 0.02)
 

@@ -1,6 +1,7 @@
 """What a part of the benchmarks is given, and what it reports. Each part is a module with `rows(options)`."""
 
 import platform
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,6 +34,11 @@ class Row:
 
 
 HEADER = "| Work | virtface | Peer | Ratio |\n|---|---|---|---|"
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(row)} |" for row in (header, *rows)]
+    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
 
 
 def speed_row(work: str, ours: float, peer_name: str, peer: float) -> Row:

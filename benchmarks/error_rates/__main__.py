@@ -2,7 +2,7 @@
 
 import argparse
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from benchmarks.error_rates import pairs, traits
 from benchmarks.error_rates.crowds import CLEAN, crowds
 from benchmarks.error_rates.damage import FITTED, LEFT_OUT
 from benchmarks.error_rates.face_sets import Faces, FaceSets
-from benchmarks.table import cpu_name
+from benchmarks.table import cpu_name, markdown_table
 from virtface_models import FaceEngine
 from virtface_models.detectors.detector import Sighting
 from virtface_models.packs.catalog import BUNDLED, DEFAULT
@@ -69,8 +69,8 @@ class Results:
             )
             for name, kind in self._kinds.items()
         )
-        yield _table(header, rows)
-        yield _table(
+        yield markdown_table(header, rows)
+        yield markdown_table(
             ("Gallery and probes", "People", "Strangers admitted", "People named"),
             ((each.kind, f"{each.people:,}", _change(each.admitted), _change(each.named, 1)) for each in self._crowds),
         )
@@ -111,11 +111,6 @@ def _lower(name: str) -> str:
     return name if name[1].isupper() else name.lower()
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [f"| {' | '.join(row)} |" for row in (header, *rows)]
-    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.error_rates", description=__doc__)
     parser.add_argument("--lfw", type=Path, required=True, help="Folder of LFW's <person>/<photo>.")
@@ -134,11 +129,11 @@ def main() -> None:
         results.append(Results(engine.pack, sets, arguments.dogs, arguments.rmfd))
     rows = zip(*(each.summary() for each in results), strict=True)
     header = "Before → after", "Goal", *(f"`{each.pack.name}`" for each in results)
-    print(_table(header, ((*row[0][:2], *(result for _, _, result in row)) for row in rows)))
+    print(markdown_table(header, ((*row[0][:2], *(result for _, _, result in row)) for row in rows)))
     for each in results:
         print(f"\n### With `{each.pack.name}`", *each.details(), sep="\n\n")
     if arguments.traits:
-        print("\n### By trait", _table(traits.HEADER, traits.by_trait(sets, arguments.traits)), sep="\n\n")
+        print("\n### By trait", markdown_table(traits.HEADER, traits.by_trait(sets, arguments.traits)), sep="\n\n")
     print(f"\nThe whole assessment takes {assessment_seconds() * 1000:.2f} ms a face on {cpu_name()}.")
 
 

@@ -17,6 +17,7 @@ from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.decide import decide_search
 from virtface_models.pipeline.pair_rule import judge
 from virtface_models.pipeline.same_picture import same_picture
+from virtface_service.galleries.base.variety import relief_among
 from virtface_service.galleries.matching.thresholds import crowding
 from virtface_service.index import FaceIndex
 
@@ -92,7 +93,8 @@ def measure(pack: Pack, faces: Faces, labels: np.ndarray, size: int) -> tuple[np
 
 def _identified(pack: Pack, faces: Faces, enrolled: np.ndarray, probes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each probe's best face, and whether it matches before and after: the service's rules, without its database."""
-    index, decision = FaceIndex(pack.dimension), decide_search(pack, faces=len(enrolled))
+    index, relief = FaceIndex(pack.dimension), relief_among(pack.calibration, faces.embeddings[enrolled], enrolled)
+    decision = decide_search(pack, people=len(enrolled), fmr=None, relief=relief)
     index.add(enrolled, enrolled, faces.embeddings[enrolled])
     scores = faces.embeddings[probes] @ faces.embeddings[enrolled].T
     best, top = enrolled[scores.argmax(axis=1)], scores.max(axis=1)
@@ -100,5 +102,7 @@ def _identified(pack: Pack, faces: Faces, enrolled: np.ndarray, probes: np.ndarr
     for n in np.flatnonzero(matched[:, 0]):
         pair = [probes[n], best[n]]
         added = crowding(index, pack.calibration, faces.embeddings[pair], people=len(enrolled), without=best[n])
-        matched[n, 1] = judge(pack, decision, *(faces.defects[row] for row in pair), crowding=added).admits(top[n])
+        defects = (faces.defects[row] for row in pair)
+        ruling = judge(pack, decision, *defects, faces.embeddings[pair], relief=relief, crowding=added)
+        matched[n, 1] = ruling.admits(top[n])
     return best, matched

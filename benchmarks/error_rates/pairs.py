@@ -31,7 +31,7 @@ def matches(pack: Pack, a: Faces, b: Faces) -> np.ndarray:
     threshold, scores = decide(pack).threshold, a.embeddings @ b.embeddings.T
     both = np.stack([scores >= threshold] * 2)
     rows, columns = np.nonzero(both[0])
-    rule = PairRule(pack, [*a.defects, *b.defects])
+    rule = PairRule(pack, [*a.defects, *b.defects], np.r_[a.embeddings, b.embeddings])
     both[1, rows, columns] = rule.discount(scores[rows, columns], rows, len(a.rows) + columns) >= threshold
     return both
 

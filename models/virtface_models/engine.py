@@ -100,15 +100,18 @@ class FaceEngine:
         fmr: float | None = None,
         threshold: float | None = None,
         crowding: Callable[[Sequence[Floats]], float] = lambda _: 0.0,
+        relief: float = 0,
     ) -> Verification:
-        """`crowding` gives the cosine that a gallery's cohort adds for two faces."""
-        decision, pair = decide(self.pack, fmr=fmr, threshold=threshold), []
+        """`crowding` gives the cosine that a gallery's cohort adds for two faces, and `relief` is that gallery's."""
+        decision, pair = decide(self.pack, fmr=fmr, threshold=threshold, relief=relief), []
         for source, wanted, side in zip(sources, options, ("_a", "_b"), strict=True):
             with naming(field_of(source) + side):
                 pair.append(self.template(source, wanted))
         a, b = pair
-        added = crowding((a.vector, b.vector))
-        ruling = judge(self.pack, decision, a.defects, b.defects, fixed=threshold is not None, crowding=added)
+        vectors, fixed = (a.vector, b.vector), threshold is not None
+        ruling = judge(
+            self.pack, decision, a.defects, b.defects, vectors, fixed=fixed, relief=relief, crowding=crowding(vectors)
+        )
         return compare(float(a.vector @ b.vector), ruling, a.face, b.face)
 
     def template(self, source: Source | Embedding, options: PhotoOptions) -> Template:

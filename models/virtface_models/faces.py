@@ -31,6 +31,7 @@ FlagCode: TypeAlias = Literal[
     "not_aligned",
     # On a verification or an identified face
     "both_poor",
+    "alike",
     "crowded",
     "same_picture",
     "several_faces",
@@ -41,7 +42,7 @@ FlagCode: TypeAlias = Literal[
     "unlike_own",
 ]
 
-_STORED_DEFECTS = struct.Struct("7Bx")
+_STORED_DEFECTS = struct.Struct("8B")
 # A newer server may send a code that this release does not know. OpenAPI still lists the known ones.
 _ANY_CODE = GetPydanticSchema(lambda _, of: of(str), lambda _, __: {"type": "string", "enum": [*get_args(FlagCode)]})
 
@@ -69,6 +70,8 @@ class Defects:
     """That it shows an aligned human face at all."""
     faint: float = 0
     """Lack of contrast, as in darkness or haze."""
+    turn: float = 0
+    """The head's yaw, where 1 is a full profile."""
 
     @property
     def doubtful(self) -> bool:

@@ -17,6 +17,7 @@ from virtface_models.faces import Floats
 from virtface_models.labelled.embedded import LabelledFaces
 from virtface_models.packs.curves import ENOUGH_ERRORS, Calibration, Curve, PairCurves, stretch
 from virtface_models.packs.pack import Pack
+from virtface_models.packs.regions import fit_regions
 from virtface_models.pipeline.decide import DEFAULT_FMR, check_rate
 from virtface_models.terminal import note
 
@@ -77,7 +78,8 @@ def recalibrate(
     else:
         note(f"Degrading {len(crops)} faces, to measure what two poor photos need.")
     curves = measure_pair_curves(crops, range(len(crops)), engine.embed_crops) or earlier
-    return engine.pack.remeasured(out, calibration=result.calibration, pair_curves=curves), result
+    regions = fit_regions(faces.embeddings[faces.found], faces.labels[faces.found])
+    return engine.pack.remeasured(out, calibration=result.calibration, pair_curves=curves, regions=regions), result
 
 
 def _too_few(calibration: Calibration, fmr: float) -> list[str]:

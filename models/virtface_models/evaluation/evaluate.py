@@ -146,7 +146,7 @@ def evaluate(
 
 
 def pair_discount(pack: Pack, faces: LabelledFaces) -> Discount:
-    return PairRule(pack, faces.defects or [None] * len(faces.paths)).discount
+    return PairRule(pack, faces.defects or [None] * len(faces.paths), faces.embeddings).discount
 
 
 def accepted_shares(counts: ScoreCounts) -> dict[float, float]:

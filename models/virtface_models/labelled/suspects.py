@@ -56,7 +56,7 @@ def find_suspects(
 ) -> Suspects:
     """The rows are in order of enrolment. Each list has the surest first."""
     rows = np.arange(len(people))
-    shifts = rule.shifts(rows, rows)
+    shifts = rule.for_defects(rows, rows)
     rows = rows[np.isfinite(shifts)]  # What may be no face at all is nobody's, and is listed as poor.
     if not len(rows):
         return Suspects([], [])

@@ -7,7 +7,7 @@ the last one. That is a power law in (1 - score) / (1 + score): it falls all the
 
 import hashlib
 import math
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
@@ -21,7 +21,7 @@ ENOUGH_ERRORS = 30
 """A rate counts as measured when this many errors stand behind it (Doddington's rule of 30)."""
 
 _NEARLY_ONE = 1 - 1e-12
-Defect: TypeAlias = Literal["blur", "noise", "eyes", "mouth", "cut", "faint"]
+Defect: TypeAlias = Literal["blur", "noise", "eyes", "mouth", "cut", "faint", "turn"]
 
 
 class Frozen(BaseModel):
@@ -53,6 +53,8 @@ class Calibration(Frozen):
     """The share of same-person pairs that score less than this. One photo of each person cannot tell it."""
     tail_slope: float = Field(ge=1e-3, le=1e9)
     """Past the curve's end, the fall of log(rate) for each unit of atanh(score)."""
+    margin: float = Field(0, ge=0, le=1, exclude_if=lambda margin: not margin)
+    """How far, in atanh(score), `false_matches` lies above what `source` gave, to hold for strangers who are alike."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -73,6 +75,19 @@ class Calibration(Frozen):
     @property
     def lowest_measured_rate(self) -> float:
         return self.false_matches.rates[-1]
+
+    @cached_property
+    def typical(self) -> float:
+        """The median score of the strangers whom it was measured on."""
+        return shifted(self.threshold_for(0.5), -self.margin)
+
+    def with_margin(self, margin: float) -> "Calibration":
+        first, *scores = self.false_matches.scores
+        moved = (first, *(round(shifted(score, margin - self.margin), 6) for score in scores))
+        fields = {name: getattr(self, name) for name in Calibration.model_fields}
+        return Calibration(
+            **fields | {"false_matches": Curve(scores=moved, rates=self.false_matches.rates), "margin": margin}
+        )
 
     def summary(self) -> dict[str, Any]:
         """What stands behind the curves, without them."""
@@ -111,6 +126,10 @@ def _axes_of(curve: Curve) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     return np.array([stretch(score) for score in curve.scores]), -np.array([math.log(rate) for rate in curve.rates])
 
 
+def shifted(score: float, shift: float) -> float:
+    return math.tanh(stretch(score) + shift) if shift else score
+
+
 def stretch(score: float) -> float:
     return math.atanh(min(max(score, -_NEARLY_ONE), _NEARLY_ONE))
 
@@ -145,6 +164,7 @@ CAUTIOUS = PairCurves(
         "mouth": ShiftCurve(levels=(0.25, 0.7), shifts=(0, 0.4)),
         "cut": ShiftCurve(levels=(0.25, 0.9), shifts=(0, 0.8)),
         "faint": ShiftCurve(levels=(0.25, 0.6, 0.8), shifts=(0, 0.8, 2.5)),
+        "turn": ShiftCurve(levels=(0.3, 0.5, 0.9), shifts=(0, 0.3, 0.9)),
     },
 )
 """For a pack without curves of its own: above those of every named pack at every level."""

@@ -133,7 +133,7 @@ def _download(repository: str, name: str, revision: str, folder: str, most_bytes
 
         def __init__(self, *, total: int | None = None, **options: Any) -> None:
             nonlocal deadline
-            super().__init__(total=total, leave=False, **options)
+            super().__init__(total=total, leave=False, **options)  # type: ignore[no-untyped-call, unused-ignore]
             self.received = 0
             self.update(0)
             deadline += (total or 0) / _SLOW_BYTES_A_SECOND

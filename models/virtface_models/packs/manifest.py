@@ -3,16 +3,24 @@
 import hashlib
 import json
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from virtface_models.errors import InvalidPack
-from virtface_models.packs.curves import Calibration, Frozen, PairCurves
+from virtface_models.packs.curves import CAUTIOUS, Calibration, Frozen, PairCurves
+from virtface_models.packs.regions import Regions
 
 FORMAT_VERSION = 1
 _MOST_BYTES = 64 << 20
+# The ids of the calibrations that releases up to 0.2.0 shipped, with those of their packs.
+_WITHOUT_MARGIN = {
+    "e4306bb3bcd2": "baad49dedeabe6d0",
+    "cc3bf4cf3c0e": "6e2ef2688c2df7b8",
+    "98ae369808c6": "7ec16e534e932367",
+}
 
 _Spread = Annotated[float, Field(gt=0)]
 
@@ -51,6 +59,7 @@ class Manifest(Frozen):
     calibration: Calibration | None = None
     # Left out when absent: a stored pack is known by its manifest's hash, which must stay for older packs.
     pair_curves: PairCurves | None = Field(None, exclude_if=lambda curves: curves is None)
+    regions: Regions | None = Field(None, exclude_if=lambda regions: regions is None)
     fine_tuning: FineTuning | None = Field(None, exclude_if=lambda result: result is None)
     recipe: dict[str, Any] | None = Field(None, exclude_if=lambda recipe: recipe is None)
     trained_on: str = Field("", pattern="^([0-9a-f]{8})*$", repr=False, exclude_if=lambda hashes: not hashes)
@@ -59,6 +68,24 @@ class Manifest(Frozen):
     def has_seen(self, people: Iterable[str]) -> set[str]:
         seen = {self.trained_on[start : start + 8] for start in range(0, len(self.trained_on), 8)}
         return {name for name in set(people) if name_hash(name)[:4].hex() in seen}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.regions and len(self.regions.centres[0]) != self.dimension:
+            raise ValueError("the regions' centres must have the pack's dimension")
+        return self
+
+    def current(self) -> Self:
+        """With what ships now in place of what an earlier release shipped or lacked. A user's measurements stay."""
+        shipped = _shipped()
+        same, calibration = shipped.get(self.pack_id()), self.calibration
+        if calibration and (successor := shipped.get(_WITHOUT_MARGIN.get(calibration.id, ""))):
+            calibration = successor.calibration
+        sources = [each for each in (CAUTIOUS, same and same.pair_curves, self.pair_curves) if each]
+        curves = {defect: curve for each in sources for defect, curve in each.curves.items()}
+        pair_curves = PairCurves(people=sources[-1].people, curves=curves)
+        regions = self.regions or (same and same.regions)
+        return self.model_copy(update={"calibration": calibration, "pair_curves": pair_curves, "regions": regions})
 
     def pack_id(self) -> str:
         """Names the embedding space: the weights and what is fed to them. Stored galleries depend on this formula."""
@@ -86,6 +113,11 @@ class Manifest(Frozen):
 
 def name_hash(person: str) -> bytes:
     return hashlib.sha256(person.encode(errors="surrogatepass")).digest()
+
+
+@cache
+def _shipped() -> dict[str, Manifest]:
+    return {each.pack_id(): each for each in map(Manifest.read, Path(__file__).parent.glob("*/manifest.json"))}
 
 
 def first_problem(error: ValidationError) -> str:

@@ -12,7 +12,7 @@ from typing import Any, Final
 from pydantic import ValidationError
 
 from virtface_models.errors import InvalidPack, InvalidRequest
-from virtface_models.packs.curves import Calibration
+from virtface_models.packs.curves import CAUTIOUS, Calibration, PairCurves
 from virtface_models.packs.manifest import FORMAT_VERSION, Manifest, Preprocessing, first_problem
 
 __all__ = ["Manifest", "Pack", "Preprocessing", "require_empty", "write_pack"]
@@ -50,9 +50,18 @@ class Pack:
     def dimension(self) -> int:
         return self.manifest.dimension
 
+    @cached_property
+    def current(self) -> Manifest:
+        """What decisions go by. `manifest` stays as it was written, since a stored pack is known by its hash."""
+        return self.manifest.current()
+
     @property
     def calibration(self) -> Calibration | None:
-        return self.manifest.calibration
+        return self.current.calibration
+
+    @property
+    def pair_curves(self) -> PairCurves:
+        return self.current.pair_curves or CAUTIOUS
 
     def graph(self) -> bytes:
         """What a runtime compiles: float32 ONNX with one input, one output and a free batch axis."""

@@ -1,6 +1,7 @@
 """Step 4: how well a face can be matched, and what to do about it."""
 
 import math
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -60,7 +61,7 @@ def assess(crop: Image.Image, face: Sighting, *, aligned: bool = False) -> tuple
         doubt = max(reading.no_face, reading.misplaced)
     else:
         doubt = reading.no_face - (_DOUBT_IF_SURE if face.confidence >= SURE else _DOUBT_IF_UNSURE)
-    defects = _defects(reading, doubt, contrast)
+    defects = with_turn(_defects(reading, doubt, contrast), yaw)
     # The net's levels mean nothing for a picture that is no face.
     seen = Defects() if defects.doubtful else defects
     failed: list[tuple[FlagCode, str, bool]] = []
@@ -116,6 +117,10 @@ def measure_defects(crop: Pixels) -> Defects:
     reading = read_defects(grey)
     _, contrast = _mean_and_deviation(grey[_INNER_FACE].astype(np.float32))
     return _defects(reading, reading.no_face - _DOUBT_IF_SURE, contrast)
+
+
+def with_turn(defects: Defects, yaw: float) -> Defects:
+    return replace(defects, turn=round(255 * min(abs(yaw) / 90, 1)) / 255)
 
 
 def _defects(reading: Reading, doubt: float, contrast: float) -> Defects:

@@ -6,6 +6,7 @@ import numpy as np
 
 from virtface_models.answer import Answer, ModelId, like
 from virtface_models.errors import InvalidRequest
+from virtface_models.packs.curves import shifted
 from virtface_models.packs.pack import Pack
 
 DEFAULT_FMR = 1e-4
@@ -27,14 +28,24 @@ class Decision(Answer):
         return self.model_copy(update=changes)
 
 
-def decide(pack: Pack, *, fmr: float | None = None, threshold: float | None = None, faces: int = 1) -> Decision:
-    """For verifying against one person's `faces`: `fmr` is the chance that someone else matches any of them."""
-    return _decision(pack, check_rate("fmr", DEFAULT_FMR if fmr is None else fmr), threshold, faces)
+def decide(pack: Pack, *, fmr: float | None = None, threshold: float | None = None, relief: float = 0) -> Decision:
+    """`fmr` is the chance that someone else matches. `relief` is the part of the curve's margin that is not needed."""
+    return _decision(pack, check_rate("fmr", DEFAULT_FMR if fmr is None else fmr), threshold, relief)
 
 
-def decide_search(pack: Pack, *, fpir: float | None = None, threshold: float | None = None, faces: int) -> Decision:
-    """For searching a gallery of `faces`: `fpir` is the chance that a stranger matches any of them."""
-    return _decision(pack, check_rate("fpir", DEFAULT_FPIR if fpir is None else fpir), threshold, faces)
+def decide_search(
+    pack: Pack,
+    *,
+    people: int,
+    fpir: float | None = None,
+    fmr: float | None = 1,
+    threshold: float | None = None,
+    relief: float = 0,
+) -> Decision:
+    """`fpir` is the chance that a stranger matches any of the `people`. No comparison is looser than `fmr`."""
+    # Sharing the rate out holds however alike the faces are; 1 - (1 - rate)^(1/people) would assume independence.
+    share = check_rate("fpir", DEFAULT_FPIR if fpir is None else fpir) / max(people, 1)
+    return _decision(pack, min(max(share, 1e-300), fmr or DEFAULT_FMR), threshold, relief)
 
 
 def check_rate(name: str, rate: object) -> float:
@@ -43,7 +54,7 @@ def check_rate(name: str, rate: object) -> float:
     return float(rate)
 
 
-def _decision(pack: Pack, rate: float, threshold: object, faces: int) -> Decision:
+def _decision(pack: Pack, rate: float, threshold: object, relief: float) -> Decision:
     calibration = pack.calibration
     if threshold is None:
         if calibration is None:
@@ -51,16 +62,15 @@ def _decision(pack: Pack, rate: float, threshold: object, faces: int) -> Decisio
                 f"The pack {pack.name} has no measured error rates, so no threshold follows from one. "
                 "Run `virtface calibrate` on labelled photos, or give `threshold`."
             )
-        # Sharing the rate out holds however alike the faces are; 1 - (1 - rate)^(1/faces) would assume independence.
-        threshold = calibration.threshold_for(max(rate / max(faces, 1), 1e-300))
+        threshold = shifted(calibration.threshold_for(rate), -relief)
     if isinstance(threshold, bool) or not isinstance(threshold, _Number) or not -1 <= threshold <= 1:
         raise InvalidRequest(f"threshold is a cosine from -1 to 1; {threshold!r:.40} is not.", field="threshold")
     cosine = float(threshold)
     if calibration is None:
         return Decision(model=pack.id, calibration_id=None, threshold=cosine, false_match_rate=None, extrapolated=True)
     # Rounded, so that a wanted 0.0001 does not come back as 0.00010000000000000009.
-    stated = float(f"{calibration.false_match_rate(cosine):.9g}")
-    beyond = calibration.is_extrapolated(cosine)
+    stated = float(f"{calibration.false_match_rate(shifted(cosine, relief)):.9g}")
+    beyond = calibration.is_extrapolated(shifted(cosine, relief))
     return Decision(
         model=pack.id, calibration_id=calibration.id, threshold=cosine, false_match_rate=stated, extrapolated=beyond
     )

@@ -56,7 +56,7 @@ def show(model: Name = "sface", as_json: Json = False) -> None:
     """
     from virtface_models.packs.catalog import load_pack, named_manifest, pack_names
 
-    _describe(named_manifest(model) if model in pack_names() else load_pack(model).manifest, as_json)
+    _describe(named_manifest(model) if model in pack_names() else load_pack(model).current, as_json)
 
 
 @commands.command()
@@ -163,7 +163,7 @@ def _numbers(flag: str, text: str | None) -> list[float] | None:
 
 
 def _facts(manifest: "Manifest") -> dict[str, Any]:
-    facts = {"id": manifest.pack_id(), **manifest.model_dump(exclude={"calibration", "trained_on"})}
+    facts = {"id": manifest.pack_id(), **manifest.model_dump(exclude={"calibration", "regions", "trained_on"})}
     return facts | {"calibration": manifest.calibration and manifest.calibration.summary()}
 
 

@@ -82,9 +82,11 @@ def sort(
     progress: Progress | None = None,
 ) -> Sorting:
     """Two faces are linked as a search of all the faces would match them, so the threshold rises with their number."""
-    threshold = decide_search(engine.pack, fpir=fpir, threshold=threshold, faces=len(found.faces)).threshold
-    rule = PairRule(engine.pack, found.defects)
-    groups = cluster(np.array(found.vectors, np.float32), np.array(found.photos), rule, threshold, progress)
+    threshold = decide_search(engine.pack, fpir=fpir, threshold=threshold, people=len(found.faces)).threshold
+    vectors = np.array(found.vectors, np.float32)
+    groups = cluster(
+        vectors, np.array(found.photos), PairRule(engine.pack, found.defects, vectors), threshold, progress
+    )
     sizes = np.bincount(groups)
     people: list[list[Seen]] = [[] for _ in range(int((sizes >= fewest).sum()))]
     left_out = list(found.left_out)

@@ -11,8 +11,9 @@ from typing import Any
 from sqlalchemy import Connection
 
 from virtface_models.errors import ConfirmationNeeded, Forbidden, ModelMismatch, NotFound, Protected
-from virtface_models.pipeline.decide import DEFAULT_FMR, DEFAULT_FPIR, decide_search
+from virtface_models.pipeline.decide import DEFAULT_FMR, DEFAULT_FPIR
 from virtface_models.pipeline.liveness import missing_weights
+from virtface_models.pipeline.person import expected_miss_rate
 from virtface_service.answers import Gallery, GalleryPage
 from virtface_service.audit import audit
 from virtface_service.galleries.base import validation
@@ -123,9 +124,9 @@ class Galleries(UseCase):
         with suppress(ModelMismatch):
             pack = self._packs.of(row)
             if pack.calibration:
-                decision = decide_search(pack, fpir=fpir, faces=row.faces)
+                decision = self._identifying(row, pack)
                 threshold, extrapolated = decision.threshold, decision.extrapolated
-                missed = pack.calibration.miss_rate(threshold)
+                missed = expected_miss_rate(pack.calibration, threshold, row.faces / max(row.people, 1))
         fields = vars(row) | {"fmr": fmr, "fpir": fpir}
         return Gallery(**fields, threshold=threshold, expected_miss_rate=missed, extrapolated=extrapolated)
 

@@ -115,7 +115,7 @@ class FaceIndex:
         return self.search_part(queries, top_k, Part())[0]
 
     def search_part(self, queries: Floats, top_k: int, part: Part) -> tuple[list[list[Hit]], int]:
-        """As `search`, among these faces alone. Also says how many they are."""
+        """As `search`, among these faces alone. Also gives an upper bound on the people whose they are."""
         if top_k < 1:
             raise ValueError(f"top_k must be at least 1, not {top_k}.")
         _stay_on_this_thread()
@@ -126,6 +126,8 @@ class FaceIndex:
                 searched = len(self) if kept is None else int(np.count_nonzero(kept))
                 if query is not None:
                     answers.append(self._nearest(query, top_k, kept, searched))
+                if kept is not None and searched <= EXACT_UP_TO:
+                    searched = len(np.unique(self._rows.person_ids(np.flatnonzero(kept))))
         return answers, searched
 
     def faces_of(self, person_id: int, query: Floats, most: int) -> tuple[list[Hit], int]:

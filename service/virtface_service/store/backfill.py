@@ -13,7 +13,7 @@ from sqlalchemy import Connection, MetaData, Table, insert, select
 
 from virtface_models.faces import Defects, Pixels
 from virtface_models.imaging.crops import decode_crop
-from virtface_models.pipeline.assess import measure_defects
+from virtface_models.pipeline.assess import measure_defects, with_turn
 from virtface_service.store.erasure import erase
 from virtface_service.store.face_rows import crops_of
 
@@ -67,7 +67,7 @@ def _assessed(found: dict[str, Any], crop: Pixels | None) -> dict[str, Any]:
             if words in warning
         ]
     if crop is not None:
-        defects = measure_defects(crop)
+        defects = with_turn(measure_defects(crop), quality["yaw"])
         if "defects" in found:  # Its doubt also rested on what the detector saw, which the crop cannot tell.
             defects = replace(
                 defects, doubt=max(defects.doubt, Defects.from_bytes(bytes.fromhex(found["defects"])).doubt)

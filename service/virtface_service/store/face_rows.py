@@ -20,6 +20,9 @@ from virtface_service.store.schema import crops, embeddings, faces, now, people
 VECTOR_TYPE = np.dtype("<f4")
 _NUMBERS_AT_ONCE = 1000
 
+_NUMBERS = select(faces.c.person_number, faces.c.number).where(
+    faces.c.gallery_id == bindparam("gallery"), faces.c.person_number.in_(bindparam("people", expanding=True))
+)
 _OWNERS = (
     select(
         faces.c.number,
@@ -220,6 +223,15 @@ def owners(connection: Connection, gallery: GalleryRow, numbers: Sequence[int]) 
 def newest(connection: Connection, gallery: GalleryRow, person_number: int, limit: int) -> list[Owner]:
     query = _of_person(gallery.id, person_number).with_only_columns(faces.c.number).order_by(faces.c.number.desc())
     return list(owners(connection, gallery, connection.scalars(query.limit(limit)).all()).values())
+
+
+def numbers_of(connection: Connection, gallery_id: int, person_numbers: Sequence[int]) -> dict[int, list[int]]:
+    """Each person's faces, newest first."""
+    found: dict[int, list[int]] = {number: [] for number in person_numbers}
+    for some in _chunks(person_numbers):
+        for person_number, number in connection.execute(_NUMBERS, {"gallery": gallery_id, "people": some}):
+            found[person_number].append(number)
+    return {person: sorted(numbers, reverse=True) for person, numbers in found.items()}
 
 
 def lacking(

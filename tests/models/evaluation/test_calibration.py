@@ -131,20 +131,20 @@ def test_defaults_and_the_decision_body(pack, curve):
         "false_match_rate": 1e-4,
         "extrapolated": False,
     }
-    assert decide_search(pack, faces=0).false_match_rate == 0.01
+    assert decide_search(pack, people=0).false_match_rate == 0.01
 
 
-def test_the_wanted_rate_is_shared_between_the_faces(pack):
-    assert decide(pack, fmr=1e-3, faces=5).false_match_rate == 2e-4
-    assert decide_search(pack, faces=100).threshold == decide(pack).threshold
-    assert decide_search(pack, fpir=0.1, faces=10**6).false_match_rate == 1e-7
-    assert decide_search(pack, faces=10**6).extrapolated
-    assert decide_search(pack, fpir=5e-324, faces=10**6).threshold <= 1
+def test_the_wanted_rate_is_shared_between_the_people(pack):
+    assert [decide_search(pack, people=5, fmr=fmr).false_match_rate for fmr in (1, 1e-3, None)] == [2e-3, 1e-3, 1e-4]
+    assert decide_search(pack, people=100).threshold == decide(pack).threshold
+    assert decide_search(pack, fpir=0.1, people=10**6).false_match_rate == 1e-7
+    assert decide_search(pack, people=10**6).extrapolated
+    assert decide_search(pack, fpir=5e-324, people=10**6).threshold <= 1
 
 
 @pytest.mark.parametrize("threshold", [-1, 0, 0.3, 1])
 def test_a_threshold_overrides_all_and_states_its_rate(pack, curve, threshold):
-    decision = decide_search(pack, fpir=0.5, threshold=threshold, faces=1000)
+    decision = decide_search(pack, fpir=0.5, threshold=threshold, people=1000)
     assert decision.threshold == threshold
     assert decision.false_match_rate == pytest.approx(curve.false_match_rate(threshold))
 
@@ -153,7 +153,7 @@ def test_a_threshold_overrides_all_and_states_its_rate(pack, curve, threshold):
 @pytest.mark.parametrize("value", [-2, 1.5, math.nan, math.inf, 10**400, "0.1", True], ids=lambda v: str(v)[:5])
 def test_a_wrong_option_is_named(pack, name, value):
     with pytest.raises(InvalidRequest, match=name):
-        (decide_search if name == "fpir" else decide)(pack, faces=1, **{name: value})
+        decide_search(pack, people=1, fpir=value) if name == "fpir" else decide(pack, **{name: value})
 
 
 def test_a_pack_without_a_curve_asks_for_calibrate_or_threshold(tmp_path):

@@ -14,7 +14,7 @@ from virtface_models.packs.catalog import named_manifest, pack_names
 from virtface_models.packs.curves import CAUTIOUS, PairCurves, ShiftCurve
 from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.decide import decide, decide_search
-from virtface_models.pipeline.pair_rule import PairRule, judge, pair_curves_of
+from virtface_models.pipeline.pair_rule import PairRule, judge
 
 GOOD, SOFT, BLURRED, DOUBTFUL = Defects(), Defects(blur=0.6), Defects(blur=0.9), Defects(doubt=1)
 any_defects = st.none() | st.binary(min_size=8, max_size=8).map(Defects.from_bytes)
@@ -73,8 +73,11 @@ def test_the_higher_of_pair_and_cohort_applies():
     alone = judge(PACK, USUAL, SOFT, SOFT)
     assert judge(PACK, USUAL, SOFT, SOFT, crowding=0.01) == alone
     crowded = judge(PACK, USUAL, SOFT, SOFT, crowding=0.5)
-    assert (crowded.decision.threshold, codes(crowded)) == (USUAL.threshold + 0.5, ["both_poor", "crowded"])
-    assert codes(judge(PACK, USUAL, GOOD, GOOD, crowding=0.01)) == ["crowded"]
+    assert (crowded.decision.threshold, codes(crowded)) == (
+        pytest.approx(0.417 + 0.5, abs=1e-3),
+        ["both_poor", "crowded"],
+    )
+    assert [codes(judge(PACK, USUAL, GOOD, GOOD, crowding=each)) for each in (0.04, 0.06)] == [[], ["crowded"]]
 
 
 def test_doubtful_faces_match_only_at_a_given_threshold():
@@ -85,17 +88,17 @@ def test_doubtful_faces_match_only_at_a_given_threshold():
 
 @given(any_defects, any_defects, st.floats(-1, 1), st.integers(1, 10**7))
 def test_thresholds_only_rise_and_sets_are_judged_as_pairs_are(a, b, score, faces):
-    base = decide_search(PACK, faces=faces)
+    base = decide_search(PACK, people=faces)
     ruling = judge(PACK, base, a, b)
     assert base.threshold <= ruling.decision.threshold <= 1
     assert ruling == judge(PACK, base, b, a)
     assert ruling.admits(score) == (PairRule(PACK, [a, b]).discount(score, 0, 1) >= base.threshold)
 
 
-@given(st.binary(min_size=7, max_size=7))
+@given(st.binary(min_size=8, max_size=8))
 def test_defects_are_stored_exactly(steps):
-    defects = Defects.from_bytes(steps + b"\0")
-    assert defects.to_bytes() == steps + b"\0"
+    defects = Defects.from_bytes(steps)
+    assert defects.to_bytes() == steps
     assert all(0 <= level <= 1 for level in astuple(defects))
 
 
@@ -103,14 +106,14 @@ def test_defects_are_stored_exactly(steps):
 def test_an_older_copy_of_a_named_pack_gets_the_shipped_curves_and_keeps_its_calibration(name):
     own = measure_calibration(*clustered(20, 4), source="the user's")
     copy = named(name, pair_curves=None, calibration=own)
-    assert pair_curves_of(copy) == named_manifest(name).pair_curves
+    assert copy.pair_curves == named_manifest(name).pair_curves
     assert judge(copy, decide(copy), BLURRED, BLURRED).decision.calibration_id == own.id
 
 
 def test_a_pack_without_curves_is_judged_cautiously_and_written_as_before(tmp_path):
     pack = tiny_pack(tmp_path / "old")
     assert "pair_curves" not in json.loads((tmp_path / "old/manifest.json").read_text())
-    assert pair_curves_of(pack) is CAUTIOUS
+    assert pack.pair_curves == CAUTIOUS
     assert judge(pack, decide(pack, threshold=0.5), SOFT, SOFT, fixed=True).decision.threshold == 0.5
 
 
@@ -125,7 +128,7 @@ def test_curves_travel_with_a_pack_and_damaged_ones_are_refused(tmp_path):
     curves = PACK.manifest.pair_curves
     old = tiny_pack(tmp_path / "old")
     new = Pack.load(old.remeasured(tmp_path / "new", pair_curves=curves).weights.parent)
-    assert (new.id, pair_curves_of(new)) == (old.id, curves)
+    assert (new.id, new.pair_curves) == (old.id, curves)
     manifest = json.loads((tmp_path / "new/manifest.json").read_text())
     manifest["pair_curves"]["curves"]["blur"]["levels"].reverse()
     (tmp_path / "new/manifest.json").write_text(json.dumps(manifest))

@@ -1,7 +1,7 @@
 """One keyless server for the tests that only send requests, and the pictures that they send."""
 
-import copy
 import io
+import json
 import re
 import uuid
 from contextlib import contextmanager
@@ -12,6 +12,7 @@ from PIL import Image
 from starlette.testclient import TestClient
 
 from tests.service.live import live_server
+from virtface_service.answers import PersonExport
 from virtface_service.api import create_app
 from virtface_service.settings import Settings
 
@@ -83,9 +84,8 @@ def refused(response, status, code):
 
 def conforms(schema, body):
     """Stricter than OpenAPI, which lets an answer hold fields that nobody documented."""
-    read = (
-        schema.read(**copy.deepcopy(body)) if hasattr(schema, "read") else schema.model_validate(body, extra="forbid")
-    )
+    named = json.loads(json.dumps(body).replace('"crop":', '"crop_url":')) if schema is not PersonExport else body
+    read = schema.read(**named) if hasattr(schema, "read") else schema.model_validate(named, extra="forbid")
     assert read.to_json() == body
     return body
 

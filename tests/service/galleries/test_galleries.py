@@ -55,7 +55,7 @@ def test_put_creates_once_and_changes_only_the_settings_given(deployment):
     ]
 
 
-def test_thresholds_count_faces_and_the_gallery_says_their_cost(site, old_pack):
+def test_thresholds_count_people_and_the_gallery_says_their_cost(site, old_pack):
     site.enroll("staff", "ada", [embedding(old_pack, seed) for seed in range(4)], force=True)
     site.enroll("staff", "bob", [embedding(old_pack, 9)])
     probe, curve = embedding(old_pack, 2), old_pack.calibration
@@ -64,9 +64,9 @@ def test_thresholds_count_faces_and_the_gallery_says_their_cost(site, old_pack):
     gallery = site.galleries.get("staff")
 
     assert (verified.match, verified.similarity) == (True, pytest.approx(1))
-    assert verified.threshold == pytest.approx(curve.threshold_for(1e-4 / 4))
-    assert identified.threshold == gallery.threshold == pytest.approx(curve.threshold_for(0.01 / 5))
-    assert gallery.expected_miss_rate == curve.miss_rate(gallery.threshold)
+    assert verified.threshold == identified.threshold == gallery.threshold == curve.threshold_for(1e-4)
+    assert site.galleries.put("staff", {"fmr": 0.01})[0].threshold == curve.threshold_for(0.01 / 2)
+    assert 0 < gallery.expected_miss_rate < curve.miss_rate(gallery.threshold)
     assert [candidate.person for candidate in identified.faces[0].candidates] == ["ada", "bob"]
     assert not site.verify("staff", "bob", probe).match
 

@@ -58,10 +58,10 @@ def test_both_kinds_of_verify_use_the_cohort_and_keep_the_unraised_decision(crow
 
 
 def test_a_given_threshold_stays_and_gets_its_true_rate(crowded, old_pack):
-    answer = crowded.identify("staff", Embedding(crowd(old_pack, [100])[0], old_pack.id), threshold=0.45)
+    answer = crowded.identify("staff", Embedding(crowd(old_pack, [100])[0], old_pack.id), threshold=0.47)
     (face,) = answer.faces
-    assert (face.threshold, bool(face.match)) == (0.45, True)
-    assert answer.false_match_rate < 1e-4 < 0.1 < face.false_match_rate
+    assert (face.threshold, bool(face.match)) == (0.47, True)
+    assert answer.false_match_rate < 1e-4 < 0.05 < face.false_match_rate
 
 
 def test_a_second_id_of_one_person_does_not_lock_them_out(deploy, old_pack):
@@ -115,7 +115,8 @@ def test_a_small_gallery_judges_as_a_pair_is_judged(bundled, samples):
 
     pair, claim = bundled.verify_pair(poor, enrolled), site.verify("staff", "ada", poor)
     assert (claim.threshold, codes(claim)) == (pair.threshold, ["both_poor"])
-    assert claim.threshold > claim.unraised.threshold == site.verify("staff", "ada", clean).threshold
+    assert claim.threshold > claim.unraised.threshold
+    assert "both_poor" not in codes(site.verify("staff", "ada", clean))
     answer = site.identify("staff", poor)
     assert (answer.faces[0].threshold > answer.threshold, codes(answer.faces[0])) == (True, ["both_poor"])
     (stored,) = site.people.get("staff", "ada").faces
@@ -157,15 +158,15 @@ def test_a_persons_good_photo_still_matches_when_their_poor_one_is_closer(deploy
         across = across - (across @ probe) * probe
         return Embedding(cosine * probe + np.sqrt(1 - cosine**2) * across / np.linalg.norm(across), old_pack.id)
 
-    deployment.enroll("staff", "ada", [at(0.47, 1)])
+    deployment.enroll("staff", "ada", [at(0.6, 1)])
     with deployment.database.writing() as connection:
         connection.execute(update(schema.faces), {"found": json.dumps({"defects": Defects(blur=1).to_bytes().hex()})})
     assert not deployment.verify("staff", "ada", photo).match
     assert not deployment.identify("staff", photo, fpir=1e-4).faces[0].match
 
-    deployment.enroll("staff", "ada", [at(0.46, 2)])
+    deployment.enroll("staff", "ada", [at(0.48, 2)])
     answer = deployment.verify("staff", "ada", photo)
-    assert (answer.match, answer.similarity, answer.flags) == (True, pytest.approx(0.47, abs=1e-3), ())
+    assert (answer.match, answer.similarity > 0.55, answer.flags) == (True, True, ())
     assert deployment.identify("staff", photo, fpir=1e-4).faces[0].match.person == "ada"
 
 

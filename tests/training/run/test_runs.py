@@ -27,7 +27,6 @@ from virtface_models.errors import InvalidRequest, Unavailable
 from virtface_models.evaluation.scores import accepted_at
 from virtface_models.packs.catalog import load_pack
 from virtface_models.packs.pack import Pack
-from virtface_models.pipeline.pair_rule import pair_curves_of
 from virtface_service.cli import app
 from virtface_training.backbones import build_backbone
 from virtface_training.backbones.mirrored import Mirrored
@@ -180,7 +179,7 @@ def stopped(crops, tmp_path_factory):
 @pytest.mark.slow
 def test_a_fine_tune_that_changes_nothing_claims_no_gain_and_keeps_the_curves(crops, stopped, tmp_path):
     start = Pack.load(stopped / "pack")
-    start = start.remeasured(tmp_path / "start", pair_curves=pair_curves_of(load_pack("virtface-s1")))
+    start = start.remeasured(tmp_path / "start", pair_curves=load_pack("virtface-s1").pair_curves)
     words = ["train", "--init", str(tmp_path / "start"), "--data", str(crops), "--out", str(tmp_path / "run")]
     words += ["--set", "data.aligned=true", "--set", "optimizer.rate=1e-12", "--set", "run.threads=1", "--resume"]
     said = CliRunner().invoke(app, [*words, "--set", ONE_STEP], catch_exceptions=False).stdout

@@ -20,6 +20,7 @@ from virtface_models.evaluation.scores import accepted_at
 from virtface_models.faces import Floats, Pixels
 from virtface_models.packs.manifest import Manifest
 from virtface_models.packs.pack import Pack, Preprocessing, require_empty, write_pack
+from virtface_models.packs.regions import fit_regions
 from virtface_models.pipeline.embed import Embedder
 from virtface_training.backbones import build_backbone
 from virtface_training.backbones.mirrored import Mirrored
@@ -92,18 +93,24 @@ def export_pack(source: Path, folder: Path, measured: dict[str, Tensor] | None =
         embeddings = _embed_crops(embedder, crops)
         accuracy = {"held_out_accepted_at_fmr_1e-3": round(accepted_at(embeddings, labels, [1e-3])[1e-3], 4)}
         pair_curves = measure_pair_curves(crops, labels, partial(_embed_crops, embedder))
-        tuned, calibration = None, None
+        tuned, calibration, regions = None, None, fit_regions(embeddings, labels)
         if checkpoint.before is not None:
             measured = measured or held_out_embeddings(network, crops, checkpoint.recipe.camera)
             tuned, before = verdict(checkpoint.before, measured, labels), checkpoint.before["clean"].numpy()
             start = Manifest.model_validate_json(checkpoint.starting_manifest) if checkpoint.starting_manifest else None
+            start = start and start.current()
             if start and start.calibration and may_inherit(start.calibration, before, embeddings, labels):
                 origin = f"{INHERITED} {start.name}, which was measured on {start.calibration.source}"
                 calibration = start.calibration.model_copy(update={"source": origin})
-                pair_curves = pair_curves or start.pair_curves
+                pair_curves, regions = pair_curves or start.pair_curves, regions or start.regions
         calibration = calibration or measure_calibration(embeddings, labels, source=_OWN)
         return draft.remeasured(
-            folder, calibration=calibration, pair_curves=pair_curves, accuracy=accuracy, fine_tuning=tuned
+            folder,
+            calibration=calibration,
+            pair_curves=pair_curves,
+            regions=regions,
+            accuracy=accuracy,
+            fine_tuning=tuned,
         )
 
 

@@ -49,7 +49,7 @@ def cluster(
     if not files:
         raise InvalidRequest(f"There are no files in {', '.join(map(str, paths))}. Give folders of photos.")
     engine = FaceEngine(model, device=device)
-    decide_search(engine.pack, fpir=fpir, threshold=threshold, faces=1)
+    decide_search(engine.pack, fpir=fpir, threshold=threshold, people=1)
     with folders.new_folder(out) as root:
         with progress("Embedding") as advance:
             found = sorting.find(engine, files, lambda path: engine.find(path, photo), advance)

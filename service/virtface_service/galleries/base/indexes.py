@@ -11,7 +11,10 @@ from sqlalchemy import Connection
 
 from virtface_models.errors import NotFound
 from virtface_models.faces import Floats
+from virtface_models.packs.pack import Pack
+from virtface_models.pipeline.person import MOST_FACES, Reference, references
 from virtface_service.galleries.base.finding import GalleryChanged, still_same
+from virtface_service.galleries.base.variety import most_relief, relief_of
 from virtface_service.galleries.base.where import MOST_CONDITIONS, Where, label_of
 from virtface_service.index import FaceIndex, Hit, Part, UnknownKey
 from virtface_service.jobs import note_progress
@@ -22,23 +25,26 @@ from virtface_service.store.gallery_rows import GalleryRow
 LOAD_BATCH = 10_000
 _SEARCH_ATTEMPTS = 5
 _LABELLED_KEYS = 2 * MOST_CONDITIONS
+_NOMINEES = 8
+"""The best person by all of their faces need not have the nearest one."""
 _EVERYONE = Where()
 
 
 class Neighbour(NamedTuple):
-    """An enrolled face, by its number, and its cosine to a query."""
+    """An enrolled face, by its number, and its cosine to a query. With `references`, the score is its person's."""
 
     number: int
     owner: face_rows.Owner
     similarity: float
+    references: Sequence[Reference] = ()
 
 
 class Nearest(NamedTuple):
-    """The neighbours of each query, the gallery as it was when they were read, and how many faces were searched."""
+    """The neighbours of each query, the gallery as it was when they were read, and how many people were searched."""
 
     neighbours: list[list[Neighbour]]
     gallery: GalleryRow
-    faces: int
+    people: int
 
 
 class _Follower:
@@ -112,6 +118,7 @@ class Indexes:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._followers: dict[int, _Follower] = {}
+        self._reliefs: dict[int, tuple[object, float]] = {}
 
     def of(self, gallery: GalleryRow, dimension: int) -> FaceIndex:
         return self._follower(gallery).caught_up(gallery, dimension)
@@ -120,29 +127,39 @@ class Indexes:
         with suppress(NotFound, GalleryChanged):
             self.of(gallery, dimension)
 
-    def nearest(self, gallery: GalleryRow, queries: Floats, top_k: int, where: Where = _EVERYONE) -> Nearest:
-        """The best face of each of the best people for each query, among those who meet `where`."""
+    def relief(self, gallery: GalleryRow, pack: Pack) -> float:
+        """The part of the curve's margin that this gallery does without."""
+        if pack.calibration is None or not most_relief(pack.calibration, min(gallery.people, gallery.faces)):
+            return 0.0
+        state, known = (gallery.stamp, gallery.pack), self._reliefs.get(gallery.id)
+        if known is None or known[0] != state:
+            with self._database.reading() as connection:
+                known = self._reliefs[gallery.id] = state, relief_of(connection, gallery, pack.calibration)
+        return known[1]
+
+    def nearest(
+        self, gallery: GalleryRow, queries: Floats, top_k: int, where: Where = _EVERYONE, pack: Pack | None = None
+    ) -> Nearest:
+        """The nearest face of each of the best people who meet `where`. With the `pack`, all their faces score them."""
 
         def nominate(index: FaceIndex, expired: Sequence[int]) -> tuple[list[list[Hit]], int]:
             for key, _ in where.conditions:
                 if key not in index.label_keys():
                     self._follower(gallery).label(index, gallery, key)
-            return index.search_part(queries, top_k, Part(where.labels(), expired))
+            return index.search_part(queries, max(top_k, _NOMINEES) if pack else top_k, Part(where.labels(), expired))
 
-        found = self._confirmed(gallery, queries, nominate, where)
-        return found if where.conditions else found._replace(faces=found.gallery.faces)
+        neighbours, gallery, people = self._confirmed(gallery, queries, nominate, where, pack)
+        return Nearest([each[:top_k] for each in neighbours], gallery, min(people, gallery.people))
 
     def closest_faces(
-        self, gallery: GalleryRow, person_number: int, query: Floats, most: int
-    ) -> tuple[list[Neighbour], int]:
-        """One person's best faces, and how many they have."""
+        self, gallery: GalleryRow, pack: Pack, person_number: int, query: Floats, most: int
+    ) -> list[Neighbour]:
+        """One person's nearest faces. Each has the person's score."""
 
         def nominate(index: FaceIndex, expired: Sequence[int]) -> tuple[list[list[Hit]], int]:
-            hits, count = ([], 0) if person_number in expired else index.faces_of(person_number, query, most)
-            return [hits], count
+            return [[] if person_number in expired else index.faces_of(person_number, query, most)[0]], 1
 
-        (closest,), _, count = self._confirmed(gallery, query[None], nominate, _EVERYONE)
-        return closest, count
+        return self._confirmed(gallery, query[None], nominate, _EVERYONE, pack).neighbours[0]
 
     def drop_deleted(self) -> None:
         """Wipe and free the indexes of galleries that this or another process has deleted."""
@@ -165,6 +182,7 @@ class Indexes:
         queries: Floats,
         nominate: Callable[[FaceIndex, Sequence[int]], tuple[list[list[Hit]], int]],
         where: Where,
+        pack: Pack | None,
     ) -> Nearest:
         """The index only nominates faces. Names and scores come from the database, so no deleted face is answered.
 
@@ -181,12 +199,19 @@ class Indexes:
             nominees = {hit.face_id: hit.person_id for found in hits for hit in found}
             with self._database.reading() as connection:
                 gallery = still_same(connection, gallery)
-                owners = face_rows.owners(connection, gallery, sorted(nominees))
+                faces = face_rows.numbers_of(connection, gallery.id, sorted({*nominees.values()})) if pack else {}
+                newest = (number for numbers in faces.values() for number in numbers[:MOST_FACES])
+                owners = face_rows.owners(connection, gallery, sorted({*nominees, *newest}))
                 if any(owner.expired for owner in owners.values()):
                     expired = person_rows.expired(connection, gallery)
                     continue
-            if nominees == {number: owner.person_number for number, owner in owners.items() if _meets(owner, where)}:
-                ranked = [_ranked(query, found, owners) for query, found in zip(queries, hits, strict=True)]
+            if all(
+                (owner := owners.get(number)) and owner.person_number == person and _meets(owner, where)
+                for number, person in nominees.items()
+            ):
+                ranked = [
+                    _ranked(query, found, owners, faces, pack) for query, found in zip(queries, hits, strict=True)
+                ]
                 return Nearest(ranked, gallery, searched)
         raise GalleryChanged
 
@@ -195,8 +220,18 @@ def similarity(a: Floats, b: Floats) -> float:
     return min(max(float(a @ b), -1.0), 1.0)
 
 
-def _ranked(query: Floats, hits: list[Hit], owners: dict[int, face_rows.Owner]) -> list[Neighbour]:
-    scored = (Neighbour(n, owners[n], similarity(query, owners[n].vector)) for _, n, _ in hits)
+def _ranked(
+    query: Floats, hits: list[Hit], owners: dict[int, face_rows.Owner], faces: dict[int, list[int]], pack: Pack | None
+) -> list[Neighbour]:
+    scored = []
+    for person, number, _ in hits:
+        if pack is None:
+            scored.append(Neighbour(number, owners[number], similarity(query, owners[number].vector)))
+            continue
+        own = [owners[each] for each in dict.fromkeys([*faces[person][:MOST_FACES], number])]
+        vectors, older = np.array([face.vector for face in own]), max(len(faces[person]) - MOST_FACES, 0)
+        best = references(pack, query, vectors, [face.defects for face in own], older)
+        scored.append(Neighbour(number, owners[number], best[0].score, best))
     return sorted(scored, key=lambda neighbour: -neighbour.similarity)
 
 

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 from sqlalchemy import Connection
 
+from virtface_models.packs.pack import Pack
+from virtface_models.pipeline.decide import Decision, decide_search
 from virtface_service.galleries.base.finding import find_gallery
 from virtface_service.galleries.base.indexes import Indexes
 from virtface_service.jobs import check_wanted
@@ -18,6 +20,11 @@ class UseCase:
         self._database = database
         self._packs = packs
         self._indexes = indexes
+
+    def _identifying(self, gallery: GalleryRow, pack: Pack) -> Decision:
+        """Identify's unraised decision, at the gallery's own rates."""
+        people, relief = min(gallery.people, gallery.faces), self._indexes.relief(gallery, pack)
+        return decide_search(pack, people=people, fpir=gallery.fpir, fmr=gallery.fmr, relief=relief)
 
     def _find(self, gallery: str) -> GalleryRow:
         with self._database.reading() as connection:

@@ -12,6 +12,7 @@ from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.decide import Decision, decide, decide_search
 from virtface_service.galleries.base.finding import GalleryChanged, current_person, still_same
 from virtface_service.galleries.base.indexes import Indexes, Neighbour, similarity
+from virtface_service.galleries.base.variety import most_relief
 from virtface_service.galleries.matching.thresholds import Thresholds
 from virtface_service.store import change_log, face_rows
 from virtface_service.store.database import Database
@@ -45,7 +46,7 @@ class Lookalikes:
             with database.reading() as connection:
                 self._gallery = still_same(connection, gallery)
                 self._own = current_person(connection, self._gallery, person)
-            nearest = indexes.nearest(self._gallery, np.stack([face.vector for face in faces]), top_k=2).neighbours
+            nearest = indexes.nearest(self._gallery, np.stack([face.vector for face in faces]), 2, pack=pack).neighbours
             self._others = [next((each for each in found if each.owner.person != person), None) for found in nearest]
 
     def doubts(self) -> Iterator[tuple[str, Flag]]:
@@ -63,10 +64,15 @@ class Lookalikes:
                     f"(similarity {other.similarity:.2f}). Check that they are two people."
                 )
                 yield face.label, Flag("resembles_other", detail, other.owner.person, other.similarity)
-            closest, own = index.faces_of(self._own.number, face.vector, 1) if self._own else ([], 0)
+            closest, _ = index.faces_of(self._own.number, face.vector, 1) if self._own else ([], 0)
             siblings = [similarity(face.vector, sibling.vector) for sibling in self._faces if sibling is not face]
             best = max([hit.similarity for hit in closest] + siblings, default=1.0)
-            if best < decide(self._pack, fmr=gallery.fmr, faces=own + len(siblings)).threshold:
+            if (
+                best
+                < decide(
+                    self._pack, fmr=gallery.fmr, relief=most_relief(self._pack.calibration, gallery.people)
+                ).threshold
+            ):
                 detail = (
                     f"The face matches none of this person's other faces (best similarity {best:.2f}). "
                     "Check that it shows the right person."
@@ -95,9 +101,16 @@ class Lookalikes:
         others = {
             number: owner for number, owner in owners.items() if owner.person != self._person and not owner.expired
         }
-        pairs = (
-            (similarity(face.vector, owner.vector), face, owner) for face in self._faces for owner in others.values()
-        )
+        pairs = [
+            (similarity(face.vector, others[n].vector), face, others[n])
+            for face in self._faces
+            for n in others.keys() & touched
+        ]
+        pairs += [
+            (other.similarity, face, others[other.number])
+            for face, other in zip(self._faces, self._others, strict=True)
+            if other and other.number in others
+        ]
         if (best := max(pairs, key=lambda pair: pair[0], default=None)) and best[0] >= threshold:
             score, face, owner = best
             raise DuplicateFace(
@@ -118,4 +131,8 @@ class Lookalikes:
                 )
 
     def _among_all(self, gallery: GalleryRow) -> Decision:
-        return decide_search(self._pack, fpir=gallery.fpir, faces=gallery.faces)
+        """Never above identify's, since here the lower threshold is the safe one."""
+        people = min(gallery.people, gallery.faces)
+        return decide_search(
+            self._pack, people=people, fpir=gallery.fpir, relief=most_relief(self._pack.calibration, people)
+        )

@@ -66,11 +66,12 @@ class Matcher(UseCase):
             gallery = still_same(connection, gallery)
             number = find_person(connection, gallery, person).number
         _require_checked(gallery, [probe])
-        closest, faces = self._indexes.closest_faces(gallery, number, probe.vector, _CHECKED_FOR_COPIES)
+        closest = self._indexes.closest_faces(gallery, pack, number, probe.vector, _CHECKED_FOR_COPIES)
         if not closest:
             raise NotFound("The person has no enrolled face to compare with. Enrol a photo of them first.")
-        decision = decide(pack, fmr=gallery.fmr if fmr is None else fmr, threshold=threshold, faces=faces)
-        ruling = Thresholds(self._indexes, gallery, pack, decision, threshold is not None).for_person(probe, closest[0])
+        relief, fixed = self._indexes.relief(gallery, pack), threshold is not None
+        decision = decide(pack, fmr=gallery.fmr if fmr is None else fmr, threshold=threshold, relief=relief)
+        ruling = Thresholds(self._indexes, gallery, pack, decision, fixed, relief).for_person(probe, closest[0])
         with self._database.reading() as connection:
             pngs = face_rows.crops_of(connection, gallery.id, [each.number for each in closest]) if probe.face else {}
         enrolled = (crop for png in pngs.values() if (crop := decode_crop(png)) is not None)
@@ -97,16 +98,17 @@ class Matcher(UseCase):
             self._packs.free_unused()
             raise
         pack, probes = self._packs.of(gallery), self._probes(gallery, source, options, threshold, one=False)
-        started, searched = time.perf_counter(), gallery.faces
+        started, searched = time.perf_counter(), min(gallery.people, gallery.faces)
         nearest: list[list[Neighbour]] = []
         if probes or among.conditions:
             queries = np.array([probe.vector for probe in probes], np.float32).reshape(-1, pack.dimension)
-            nearest, gallery, searched = self._indexes.nearest(gallery, queries, top_k, among)
+            nearest, gallery, searched = self._indexes.nearest(gallery, queries, top_k, among, pack)
         _require_checked(gallery, probes)
         fpir = check_rate("fpir", (gallery.fpir or DEFAULT_FPIR) if fpir is None else fpir)
         fpir *= min((probe.share for probe in probes), default=1)
-        decision = decide_search(pack, fpir=fpir, threshold=threshold, faces=searched)
-        thresholds = Thresholds(self._indexes, gallery, pack, decision, threshold is not None)
+        relief = self._indexes.relief(gallery, pack)
+        decision = decide_search(pack, people=searched, fpir=fpir, fmr=gallery.fmr, threshold=threshold, relief=relief)
+        thresholds = Thresholds(self._indexes, gallery, pack, decision, threshold is not None, relief)
         rulings = [
             thresholds.for_person(probe, best[0]) if best else Ruling(decision, decision)
             for probe, best in zip(probes, nearest, strict=True)

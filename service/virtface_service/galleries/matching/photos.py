@@ -43,8 +43,10 @@ class Photos(UseCase):
         pack, fmr = self._packs.of(row), row.fmr if fmr is None else fmr
         if model not in (None, pack.id, pack.name):
             raise ModelMismatch(f"The gallery uses the model {pack.id}. Leave `model` out.", field="model")
-        crowding = partial(gallery_crowding, self._indexes, row, pack)
-        return self._packs.engine(pack).verify_pair(sources, options, fmr=fmr, threshold=threshold, crowding=crowding)
+        crowding, relief = partial(gallery_crowding, self._indexes, row, pack), self._indexes.relief(row, pack)
+        return self._packs.engine(pack).verify_pair(
+            sources, options, fmr=fmr, threshold=threshold, crowding=crowding, relief=relief
+        )
 
     @retried
     def embed(

@@ -10,10 +10,11 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from virtface_models.faces import Flag, Floats, Template
-from virtface_models.packs.curves import Calibration
+from virtface_models.packs.curves import Calibration, shifted
 from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.decide import Decision
 from virtface_models.pipeline.pair_rule import Ruling, judge
+from virtface_models.pipeline.person import Reference
 from virtface_service.galleries.base.indexes import Indexes, Neighbour
 from virtface_service.index import FaceIndex
 from virtface_service.store.gallery_rows import GalleryRow
@@ -25,7 +26,6 @@ _CHANCE = 0.035
 """The excess of clean photos seldom passes this, over all ranks. It and the gain were chosen on LFW's names A to J."""
 _GAIN = 1.25
 """Crowded scores also spread more widely, so their far tail moves further than the ranks that can be measured."""
-_FACES_TRIED = 8
 
 DOUBTFUL_ENROLLED = Flag(
     "doubtful_face", "The enrolled picture may not show a human face, so nobody can match it. Enrol a clear photo."
@@ -41,25 +41,25 @@ class Thresholds:
     pack: Pack
     decision: Decision
     fixed: bool = False
+    relief: float = 0
 
-    def for_person(self, probe: Template, best: Neighbour) -> Ruling:
-        """That of their `best` face. If it fails only for being poor, a better photo of theirs may still match."""
-        ruling = self._for_face(probe, best)
-        if self.decision.threshold <= best.similarity and not ruling.admits(best.similarity):
-            closest, _ = self.indexes.closest_faces(self.gallery, best.owner.person_number, probe.vector, _FACES_TRIED)
-            for other in closest:
-                if other.number != best.number and other.similarity >= self.decision.threshold:
-                    milder = self._for_face(probe, other)
-                    if milder.admits(other.similarity):
-                        return milder
+    def for_person(self, probe: Template, person: Neighbour) -> Ruling:
+        """That of their best reference. If it fails only for being poor, a better photo of theirs may still match."""
+        best, *others = person.references
+        ruling = self._for_reference(probe, best, person.owner.person_number)
+        for other in () if ruling.admits(best.score) else others:
+            if other.score < self.decision.threshold:
+                break
+            if (milder := self._for_reference(probe, other, person.owner.person_number)).admits(other.score):
+                return milder
         return ruling
 
-    def _for_face(self, probe: Template, enrolled: Neighbour) -> Ruling:
-        owner = enrolled.owner
-        added = gallery_crowding(
-            self.indexes, self.gallery, self.pack, (probe.vector, owner.vector), owner.person_number
+    def _for_reference(self, probe: Template, enrolled: Reference, person: int) -> Ruling:
+        vectors, defects = (probe.vector, enrolled.vector), (probe.defects, enrolled.defects)
+        added = gallery_crowding(self.indexes, self.gallery, self.pack, vectors, person)
+        ruling = judge(
+            self.pack, self.decision, *defects, vectors, fixed=self.fixed, relief=self.relief, crowding=added
         )
-        ruling = judge(self.pack, self.decision, probe.defects, owner.defects, fixed=self.fixed, crowding=added)
         # A doubtful probe has the flag on its own quality, but the answer does not show the enrolled face's.
         unexplained = ruling.barred and not (probe.defects and probe.defects.doubtful)
         return replace(ruling, flags=(DOUBTFUL_ENROLLED,)) if unexplained else ruling
@@ -77,7 +77,7 @@ def gallery_crowding(
 def crowding(
     index: FaceIndex, curve: Calibration, vectors: Sequence[Floats], *, people: int, without: int | None
 ) -> float:
-    """The cosine to add, from how far the faces' best scores against everyone but `without` exceed the curve's."""
+    """The cosine to add, from how far the faces' best scores against all but `without` exceed varied strangers'."""
     wanted = min(_MOST_RANKS, people // _PEOPLE_PER_RANK)
     if wanted < _FEWEST_RANKS:
         return 0.0
@@ -87,6 +87,6 @@ def crowding(
     if len(ranks) < _FEWEST_RANKS:  # The others are without faces.
         return 0.0
     # Of n draws, the i-th highest has its median where a share of about (i - 1/3) / n lies above.
-    expected = fmean(curve.threshold_for((rank - 1 / 3) / faces) for rank in ranks)
+    expected = fmean(shifted(curve.threshold_for((rank - 1 / 3) / faces), -curve.margin) for rank in ranks)
     excess = fmean(score for best in scores for score in best[1:]) - expected
     return round(_GAIN * excess, 4) if excess > _CHANCE * math.sqrt(_MOST_RANKS / len(ranks)) else 0.0

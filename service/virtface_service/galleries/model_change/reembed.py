@@ -6,6 +6,7 @@ transaction then checks that every face has one and switches the gallery. Only t
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from sqlalchemy import Connection
@@ -15,6 +16,7 @@ from virtface_models.evaluation.comparison import Switch, weigh_switch
 from virtface_models.faces import Floats
 from virtface_models.imaging.crops import decode_crop
 from virtface_models.labelled.bulk import each_result
+from virtface_models.labelled.embedded import LabelledFaces
 from virtface_models.packs.catalog import is_as_shipped
 from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.decide import decide_search
@@ -22,6 +24,7 @@ from virtface_models.terminal import Progress
 from virtface_service.audit import audit
 from virtface_service.galleries.base.finding import GalleryChanged, find_gallery, retried, still_same
 from virtface_service.galleries.base.use_case import UseCase
+from virtface_service.galleries.base.variety import relief_among
 from virtface_service.galleries.model_change.labelled import GalleryFaces
 from virtface_service.packs_in_use import PacksInUse
 from virtface_service.store import change_log, face_rows, gallery_rows, pack_rows
@@ -116,7 +119,12 @@ class Reembedder(UseCase):
         old = retried(GalleryFaces)(self._database, gallery, pack, most=_COMPARED_FACES).faces
         sides = (pack, old), (engine.pack, old if engine.pack.id == pack.id else old.embedded_by(engine))
         # Each at its own threshold for identify, since a recalibrated pack differs in nothing else.
-        return weigh_switch([(*side, decide_search(side[0], fpir=gallery.fpir, faces=gallery.faces)) for side in sides])
+        search = partial(decide_search, people=gallery.people, fpir=gallery.fpir, fmr=gallery.fmr)
+        return weigh_switch([(*side, search(side[0], relief=_relief(*side))) for side in sides])
+
+
+def _relief(pack: Pack, faces: LabelledFaces) -> float:
+    return relief_among(pack.calibration, faces.embeddings, faces.labels) if pack.calibration else 0.0
 
 
 def _is_worse(comparison: Switch | None, same_model: bool) -> bool:

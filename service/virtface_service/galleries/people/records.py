@@ -9,7 +9,6 @@ from sqlalchemy import Connection
 
 from virtface_models.errors import NotFound
 from virtface_models.imaging.crops import MEDIA_TYPE, png_url
-from virtface_models.pipeline.decide import decide_search
 from virtface_service.answers import (
     ExportedFace,
     Person,
@@ -108,7 +107,7 @@ class People(UseCase):
         for other, face in sorted(pairs, key=lambda pair: -pair[0].similarity):
             if other.owner.person_number not in (row.number, *best) and len(best) < top_k:
                 best[other.owner.person_number] = SimilarPerson(**candidate_fields(other), own_face_id=face.face_id)
-        threshold = decide_search(pack, fpir=gallery.fpir, faces=gallery.faces).threshold if pack.calibration else None
+        threshold = self._identifying(gallery, pack).threshold if pack.calibration else None
         return SimilarPeople(person=row.person, threshold=threshold, candidates=tuple(best.values()))
 
     def update(self, gallery: str, person: str, changes: Mapping[str, Any]) -> Person:

@@ -14,6 +14,7 @@ from virtface_models.pipeline.decide import Decision, decide
 from virtface_models.pipeline.pair_rule import PairRule
 from virtface_models.terminal import Progress
 from virtface_service.galleries.base.finding import still_same
+from virtface_service.galleries.base.variety import relief_among
 from virtface_service.index.neighbours import in_turn
 from virtface_service.jobs import check_wanted
 from virtface_service.store import face_rows
@@ -63,10 +64,10 @@ def scan(database: Database, gallery: GalleryRow, pack: Pack, progress: Progress
             if (quality := json.loads(owner.found).get("quality")) and quality["warnings"]:
                 poorness[row] = (not quality["usable"], len(quality["warnings"]))
     numbers, people, vectors = numbers[: len(defects)], people[: len(defects)], vectors[: len(defects)]
-    rule, decision = PairRule(pack, defects), decide(pack, fmr=gallery.fmr)
-    suspects = find_suspects(
-        vectors, people, rule, pack.calibration, progress, scorer=in_turn, check_wanted=check_wanted
-    )
+    relief = relief_among(pack.calibration, vectors, people)
+    rule, decision = PairRule(pack, defects, vectors), decide(pack, fmr=gallery.fmr, relief=relief)
+    curve = pack.calibration.with_margin(pack.calibration.margin - relief) if relief else pack.calibration
+    suspects = find_suspects(vectors, people, rule, curve, progress, scorer=in_turn, check_wanted=check_wanted)
     trusted = np.delete(np.arange(len(people)), [stray.own.a for stray in suspects.strays])
     measured = false_matches(vectors, people, rule, decision.threshold, trusted)
     poor = sorted(poorness, key=poorness.__getitem__, reverse=True)

@@ -48,14 +48,16 @@ def test_the_list_and_the_search_compare_top_level_values_as_text(site, face):
 
 
 @on_sqlite
-def test_a_rare_site_is_found_behind_closer_people_and_fpir_counts_its_faces(deployment, site, face, old_pack):
+def test_a_rare_site_is_found_behind_closer_people_and_fpir_counts_its_people(deployment, site, face, old_pack):
     vectors = np.stack([*(face(1, n).vector for n in range(200)), face(2).vector, face(3).vector])
     fill_gallery(deployment, "staff", vectors, metadata=lambda n: {"site": "bath" if n < 200 else "york"})
+    site.galleries.put("staff", {"fmr": 0.5})
+    site.enroll("staff", "p200", [face(2, 1)])
     answer = site.identify("staff", face(1), where=["site:york"])
     assert {each.person: each.metadata for each in answer.faces[0].candidates} == {
         person: {"site": "york"} for person in ("p200", "p201")
     }
-    assert answer.threshold == decide_search(old_pack, faces=2).threshold < site.galleries.get("staff").threshold
+    assert answer.threshold == decide_search(old_pack, people=2).threshold < site.galleries.get("staff").threshold
 
 
 def test_a_replica_follows_changes_of_metadata(site, other, face):

@@ -1,0 +1,1 @@
+"""Both errors on real photos: `python -m benchmarks.scoreboard --help`."""
