@@ -20,6 +20,7 @@ def main() -> None:
     engine = FaceEngine(arguments.pack)
     crops = [face.crop for _, face in fitting_faces(arguments.lfw, engine, people=100)]
     curves = measure_pair_curves(crops, np.arange(len(crops)), engine.embed_crops)
+    curves = curves.model_copy(update={"curves": engine.pack.pair_curves.curves | curves.curves})
     manifest = engine.pack.manifest.model_copy(update={"pair_curves": curves})
     (Path(packs.__path__[0]) / arguments.pack / MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n")
 

@@ -91,11 +91,11 @@ class Embeddings(Answer):
 
 
 class Candidate(Answer):
-    """A person, scored by the best of their faces."""
+    """A person, scored by all of their faces."""
 
     person: _PersonId
     name: Annotated[str | None, like("Ada", HIDDEN)] = None
-    face_id: _FaceId | None = Field(default=None, description=f"The person's best face. {HIDDEN}")
+    face_id: _FaceId | None = Field(default=None, description=f"The person's nearest face. {HIDDEN}")
     similarity: Annotated[float | None, like(0.71, HIDDEN)] = None
     metadata: Annotated[dict[str, Any] | None, like({"floor": 3}, HIDDEN)] = Field(default=None, repr=False)
 

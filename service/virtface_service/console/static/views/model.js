@@ -49,7 +49,7 @@ function errorRates(calibration) {
     "Error rates",
     curves(calibration),
     h("table", null, h("thead", null, h("tr", null, titles)), h("tbody", null, RATES.map(row))),
-    h("small", null, `From ${pairs} of ${count(calibration.people, "person", "people")}. Source: ${calibration.source}`),
+    h("small", null, `From ${pairs} of ${count(calibration.people, "person", "people")}. Source: ${calibration.source}${calibration.margin ? ". Thresholds are raised from there, to hold for strangers who are alike." : ""}`),
   );
 }
 
