@@ -8,6 +8,7 @@ x-service: &service
     context: .
     args:
       BUNDLED_PACK: ${BUNDLED_PACK:-yes}
+      SFACE: ${SFACE:-yes}
       LIVENESS: ${LIVENESS:-yes}
   restart: unless-stopped
   stop_grace_period: 40s

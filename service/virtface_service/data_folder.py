@@ -1,4 +1,4 @@
-"""The folder that holds a deployment's SQLite file and its packs. Only its owner can read them."""
+"""The folder that holds a deployment's SQLite file and its packs. Except on Windows, only its owner can read them."""
 
 import os
 from contextlib import suppress

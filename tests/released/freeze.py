@@ -142,7 +142,7 @@ def fill(out, work, *place):
         send("POST", "Gäste/people/eileen/faces", content=mirrored.read_bytes())
         send("PATCH", "staff/people/eileen", json={"name": "Eileen Collins", "metadata": {"floor": 3, "a": [None]}})
         for seed, person in enumerate(("Zoë 李", "Zoë 李", "o'hara; --", "left")):
-            send("POST", f"staff/people/{person}/faces", json={"model": model, "embedding": vector(seed)})
+            send("POST", f"staff/people/{person}/faces?force=true", json={"model": model, "embedding": vector(seed)})
         send("PATCH", "staff/people/Zoë 李", json={"expires_at": "2099-01-31T18:00:00Z"})
         http.delete("/v1/galleries/staff/people/left").raise_for_status()
         (finding,) = send("GET", "staff/review")["mislabelled"]

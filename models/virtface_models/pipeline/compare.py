@@ -55,8 +55,9 @@ def compare(
     copies = bool(match and face_a and any(same_picture(face_a.crop, other) for other in others))
     flags = [_SAME_PICTURE] if copies else []
     warnings = [flag.detail for flag in flags]
-    if copies and any(face and face.liveness for face in (face_a, face_b)):
-        match = False  # Whoever asks for liveness wants to know that the person was there.
+    # Not against enrolled crops: a fixed camera's frames of a real person often count as one picture.
+    if copies and face_a and face_b and (face_a.liveness or face_b.liveness):
+        match = False
     for name, face in (("image_a", face_a), ("image_b", face_b)):
         prefix = f"{name}: " if face_a and face_b else ""
         if face and face.not_live:

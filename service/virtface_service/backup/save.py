@@ -36,7 +36,7 @@ _ABANDONED_SECONDS = 3600
 
 
 def backup(deployment: Deployment, path: Path, *, confirmed: bool = False) -> Contents:
-    """The file appears whole or not at all, readable by its owner only."""
+    """The file appears whole or not at all, and except on Windows only its owner can read it."""
     earlier = _galleries_in(path)
     with (
         _replacing(path) as file,

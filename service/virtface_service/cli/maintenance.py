@@ -21,12 +21,8 @@ commands = typer.Typer()
 @commands.command()
 def reembed(
     gallery: Annotated[str | None, typer.Argument(help="Move only this gallery. Default: all.")] = None,
-    force: Annotated[
-        bool, typer.Option("--force", help="Switch even to a worse pack, and DELETE faces that cannot move.")
-    ] = False,
-    drop_calibration: Annotated[
-        bool, typer.Option("--drop-calibration", help="Take a named pack's own curves in place of the gallery's.")
-    ] = False,
+    force: Annotated[bool, typer.Option("--force", help="Take a worse pack too, and DELETE stuck faces.")] = False,
+    drop: Annotated[bool, typer.Option("--drop-calibration", help="Take a shipped pack's own curves.")] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only say what the move would do to the error rates.")
     ] = False,
@@ -46,12 +42,7 @@ def reembed(
         if not dry_run:
             deployment.erase_expired()
         moves = deployment.reembed(
-            gallery,
-            force=force,
-            drop_calibration=drop_calibration,
-            dry_run=dry_run,
-            progress=advance,
-            on_warning=lambda text: note(f"warning: {text}"),
+            gallery, force=force, drop_calibration=drop, dry_run=dry_run, progress=advance, on_warning=_warn
         )
     if as_json:
         say_json({"galleries": [asdict(move) for move in moves], "dry_run": dry_run})
@@ -102,9 +93,7 @@ def restore(
     replace: Annotated[
         bool, typer.Option("--replace", help="DELETE galleries that have the name of one in the archive.")
     ] = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Only say who would be lost or come back, and which settings change.")
-    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say who would be lost or come back.")] = False,
     yes: options.Yes = False,
     *,
     site: options.Records,
@@ -127,11 +116,8 @@ def restore(
 
         def work(sure: bool) -> None:
             if replaced and not sure:
-                lost, back = (sum(len(getattr(each, who)) for each in replaced) for who in ("lost", "returning"))
-                detail = (
-                    f"People lost: {lost}. People who come back: {back}. Nothing was restored. To go on, give --yes."
-                )
-                raise ConfirmationNeeded(detail, people=lost)
+                detail = "--replace would make these changes, so nothing was restored. To go on, give --yes."
+                raise ConfirmationNeeded(detail, people=sum(len(each.lost) for each in replaced))
             load.restore(deployment, archive, replace=bool(replaced))
 
         if not dry_run:
@@ -139,6 +125,10 @@ def restore(
     left = {"people": sum(each.people for each in changes), "faces": sum(each.faces for each in changes)}
     counts, verb = archive.contents.summary() | left, "Would restore" if dry_run else "Restored"
     _report(verb, file, counts, as_json, replaced=list(map(asdict, replaced)), dry_run=dry_run)
+
+
+def _warn(text: str) -> None:
+    note(f"warning: {text}")
 
 
 def _replacement(change: "Change") -> list[str]:
@@ -160,10 +150,8 @@ def _show(move: "Move", force: bool) -> None:
     if not move.switched:
         say(f"{move.gallery}: stays on {move.from_model}")
     elif move.from_model == move.model:
-        say(
-            f"{move.gallery}: is on {move.model} already"
-            + ", and now has this pack's calibration" * (not move.kept_calibration)
-        )
+        swapped = "" if move.kept_calibration else ", and now has this pack's calibration"
+        say(f"{move.gallery}: is on {move.model} already{swapped}")
     else:
         say(f"{move.gallery}: moved from {move.from_model} to {move.model} (faces embedded: {move.embedded})")
 

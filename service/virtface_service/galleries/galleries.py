@@ -69,9 +69,7 @@ class Galleries(UseCase):
             with self._locked(gallery) as (connection, row):
                 if row.protected:
                     raise Protected("The gallery is protected. To delete it, first set its `protected` to false.")
-                _require_confirmed(
-                    row, confirm, row.people, f"Deleting the gallery would erase its people: {row.people}."
-                )
+                _require_confirmed(row, confirm, row.people, f"This would erase all of its people: {row.people}.")
                 gallery_rows.change(connection, row, name=None)
         except NotFound:
             self.finish_erasures()  # This may be the retry of a deletion that failed halfway.

@@ -119,11 +119,9 @@ def move(connection: Connection, gallery_id: int, numbers: Sequence[int], person
 
 def remove_some_crops(connection: Connection, gallery_id: int) -> bool:
     """False once none is left. True and false both take no bytes in SQLite, so the faces' rows stay where they lie."""
-    some = connection.scalars(select(crops.c.number).where(crops.c.gallery_id == gallery_id).limit(_NUMBERS_AT_ONCE))
-    numbers = some.all()
-    connection.execute(
-        faces.update().where(faces.c.gallery_id == gallery_id, faces.c.number.in_(numbers)), {"has_crop": False}
-    )
+    numbers = list(connection.scalars(select(crops.c.number).filter_by(gallery_id=gallery_id).limit(_NUMBERS_AT_ONCE)))
+    theirs = faces.update().where(faces.c.gallery_id == gallery_id, faces.c.number.in_(numbers))
+    connection.execute(theirs, {"has_crop": False})
     return erase(connection, crops, gallery_id, crops.c.number.in_(numbers)) > 0
 
 
@@ -220,7 +218,7 @@ def owners(connection: Connection, gallery: GalleryRow, numbers: Sequence[int]) 
     }
 
 
-def newest(connection: Connection, gallery: GalleryRow, person_number: int, limit: int) -> list[Owner]:
+def newest(connection: Connection, gallery: GalleryRow, person_number: int, limit: int = 256) -> list[Owner]:
     query = _of_person(gallery.id, person_number).with_only_columns(faces.c.number).order_by(faces.c.number.desc())
     return list(owners(connection, gallery, connection.scalars(query.limit(limit)).all()).values())
 

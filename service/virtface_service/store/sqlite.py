@@ -6,7 +6,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -96,19 +96,14 @@ class Sqlite:
     def _alone(self, seconds: float) -> Iterator[None]:
         if not self._writer.acquire(timeout=_LOCK_SECONDS):
             raise Busy
-        try:
+        with ExitStack() as locks:
+            locks.callback(self._writer.release)
             try:
-                self._of_all_processes.acquire(timeout=seconds, poll_interval=0.002)
-            except Timeout:
-                raise Busy from None
+                locks.enter_context(self._of_all_processes.acquire(timeout=seconds, poll_interval=0.002))
             except OSError as error:
-                raise Unavailable(f"The database's lock file cannot be used: {error.strerror}.") from None
-            try:
-                yield
-            finally:
-                self._of_all_processes.release()
-        finally:
-            self._writer.release()
+                unusable = Unavailable(f"The database's lock file cannot be used: {error.strerror}.")
+                raise Busy() if isinstance(error, Timeout) else unusable from None
+            yield
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:

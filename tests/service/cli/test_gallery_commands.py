@@ -94,7 +94,7 @@ def test_reembed_names_what_cannot_move_and_needs_force(virtface, deploy, folder
     assert "keeps its own model" in virtface("enroll", "staff", folder)[2]
 
 
-def test_reembed_warns_of_a_worse_pack_and_a_dry_run_changes_nothing(virtface, deploy, old_pack, samples, tmp_path):
+def test_reembed_stops_at_a_worse_pack_and_a_dry_run_changes_nothing(virtface, deploy, old_pack, samples, tmp_path):
     deployment = deploy(model="virtface-s1")
     deployment.galleries.put("staff", {})
     for n in range(1, 9):
@@ -106,7 +106,9 @@ def test_reembed_warns_of_a_worse_pack_and_a_dry_run_changes_nothing(virtface, d
     assert "warning: staff: The new pack is worse" in notes
     assert "default" not in output
     assert everything(deployment) == before
-    status, output, notes = virtface("reembed", "--json")
+    status, _, notes = virtface("reembed")
+    assert (status, "--force moves them" in notes, everything(deployment)) == (2, True, before)
+    status, output, notes = virtface("reembed", "--force", "--json")
     move = json.loads(output)["galleries"][0]
     assert (status, move["switched"], move["comparison"]["worse"]) == (0, True, True)
     assert f"warning: {move['warnings'][0]}" in notes
@@ -200,7 +202,7 @@ def test_a_name_outside_the_consoles_code_page_is_escaped(virtface, samples, tmp
             ("keys", "create", "门"),
             ("keys", "list"),
             ("backup", "备份.zip"),
-            ("restore", "备份.zip", "--replace"),
+            ("restore", "备份.zip", "--replace", "--yes"),
         ):
             assert virtface(*words)[0] == 0, words
     assert rb"\u674e\u5a1c (similarity" in console.buffer.getvalue()

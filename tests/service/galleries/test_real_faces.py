@@ -56,7 +56,7 @@ def test_sface_names_the_enrolled_after_a_restart_and_turns_strangers_away(with_
 def test_verifying_a_person_tells_a_copy_of_an_enrolled_photo(deployment, samples):
     first, second, other = ((samples / f"s1/{n}.png").read_bytes() for n in (1, 2, 3))
     deployment.galleries.put("staff", {})
-    deployment.enroll("staff", "ada", [first, second])
+    deployment.enroll("staff", "ada", [first, second], force=True)
     copy = as_png(Image.open(samples / "s1/2.png").resize((138, 168)))
     answers = [deployment.verify("staff", "ada", photo, threshold=-1) for photo in (copy, other)]
     assert [(answer.same_picture, len(answer.warnings)) for answer in answers] == [(True, 1), (False, 0)]

@@ -122,13 +122,13 @@ class Store(RuleBasedStateMachine):
     @rule(side=sides, name=names)
     def move(self, side, name):
         with self.only_if(name in self.model):
-            self.replicas[side].reembed(name)
+            self.replicas[side].reembed(name, force=True)
             self.model[name]["side"] = side
 
     @precondition(lambda self: self.model)
     @rule(side=sides)
     def save(self, side):
-        backup(self.replicas[side], self.archive)
+        backup(self.replicas[side], self.archive, confirmed=True)
         self.saved = deepcopy(self.model)
 
     @precondition(lambda self: self.saved)

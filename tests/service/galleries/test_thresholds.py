@@ -164,7 +164,7 @@ def test_a_persons_good_photo_still_matches_when_their_poor_one_is_closer(deploy
     assert not deployment.verify("staff", "ada", photo).match
     assert not deployment.identify("staff", photo, fpir=1e-4).faces[0].match
 
-    deployment.enroll("staff", "ada", [at(0.48, 2)])
+    deployment.enroll("staff", "ada", [at(0.48, 2)], force=True)
     answer = deployment.verify("staff", "ada", photo)
     assert (answer.match, answer.similarity > 0.55, answer.flags) == (True, True, ())
     assert deployment.identify("staff", photo, fpir=1e-4).faces[0].match.person == "ada"

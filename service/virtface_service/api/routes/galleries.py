@@ -16,6 +16,7 @@ router = Router(prefix="/v1/galleries", tags=["galleries"])
 
 _Settings = Annotated[dict[str, Any], Depends(Changes(options.GallerySettings))]
 _Probe = Annotated[Uploads, Depends(Form(repeatable=True, embeddings=True))]
+_ERRORS = ("not_found", "confirmation_needed")
 _Confirm = Query[options.ConfirmOptions]
 
 
@@ -25,16 +26,11 @@ async def list_galleries(query: Query[options.PageOptions], call: Call) -> Galle
     return await call.read(call.deployment.galleries.page, only=call.caller.gallery, **dict(query))
 
 
-@router.put(
-    "/{gallery}",
-    **needs("write", "not_found", "model_mismatch", "confirmation_needed", answers={201: {"model": Gallery}}),
-)
-async def put_gallery(
-    gallery: GalleryName, query: _Confirm, body: _Settings, call: Call, response: Response
-) -> Gallery:
+@router.put("/{gallery}", **needs("write", *_ERRORS, "model_mismatch", answers={201: {"model": Gallery}}))
+async def put_gallery(gallery: GalleryName, sure: _Confirm, body: _Settings, call: Call, response: Response) -> Gallery:
     """Create a gallery (201) or change its settings (200). Repeating it changes nothing."""
     answer, created = await call.write(
-        call.deployment.galleries.put, gallery, body, admin=call.caller.scope == "admin", confirm=query.confirm
+        call.deployment.galleries.put, gallery, body, admin=call.caller.scope == "admin", confirm=sure.confirm
     )
     response.status_code = 201 if created else 200
     return answer
@@ -46,15 +42,10 @@ async def get_gallery(gallery: GalleryName, call: Call) -> Gallery:
     return await call.read(call.deployment.galleries.get, gallery)
 
 
-@router.delete(
-    "/{gallery}",
-    status_code=204,
-    response_class=Response,
-    **needs("admin", "not_found", "protected", "confirmation_needed"),
-)
-async def delete_gallery(gallery: GalleryName, query: _Confirm, call: Call) -> None:
+@router.delete("/{gallery}", status_code=204, response_class=Response, **needs("admin", *_ERRORS, "protected"))
+async def delete_gallery(gallery: GalleryName, sure: _Confirm, call: Call) -> None:
     """Erase a gallery and everyone in it."""
-    await call.write(call.deployment.galleries.delete, gallery, confirm=query.confirm)
+    await call.write(call.deployment.galleries.delete, gallery, confirm=sure.confirm)
 
 
 @router.post("/{gallery}/identify", **needs("match", "not_found", "model_mismatch", "multiple_faces", "not_live"))

@@ -23,13 +23,10 @@ _Changes = Annotated[dict[str, Any], Depends(Changes(options.PersonChanges))]
 _Patch = Annotated[dict[str, Any], Depends(Changes(options.MetadataPatch))]
 _Target = Annotated[dict[str, Any], Depends(Changes(options.MergeTarget))]
 _ONE_FACE_ERRORS = ("not_found", "model_mismatch", "no_face", "multiple_faces", "not_live")
+_ENROLMENT_ERRORS = (*_ONE_FACE_ERRORS, "poor_quality", "duplicate_face", "different_person")
 
 
-@router.post(
-    "/{person}/faces",
-    status_code=201,
-    **needs("write", *_ONE_FACE_ERRORS, "poor_quality", "duplicate_face", "different_person"),
-)
+@router.post("/{person}/faces", status_code=201, **needs("write", *_ENROLMENT_ERRORS))
 async def enroll(
     gallery: GalleryName, person: PersonId, query: Query[options.EnrolOptions], faces: _Faces, call: Call
 ) -> Enrolment:

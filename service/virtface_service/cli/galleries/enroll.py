@@ -65,6 +65,8 @@ def enroll(
                 note(
                     f"The gallery keeps its own model, {trial.engine.pack.id}. `virtface reembed` moves it to another."
                 )
+            if files.wrapped and not (force or flat or people_list):
+                trial.refuse_split(plan)
             if not force:
                 with progress("Checking people") as advance:
                     trial.refuse_mixed(plan, advance)

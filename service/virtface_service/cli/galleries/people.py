@@ -191,7 +191,7 @@ def similar(
 def export(
     gallery: options.Gallery,
     person: Id,
-    out: Annotated[Path | None, typer.Option(help="Write it to this new file, which only you can read.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Write it to this new file (mode 600, except on Windows).")] = None,
     *,
     site: options.Records,
     as_json: Annotated[bool, typer.Option("--json", help="With --out, print the summary as JSON.")] = False,

@@ -173,7 +173,13 @@ class Enroller(UseCase):
                 raise GalleryChanged  # A face that was there, and so was not checked as a new one, has been deleted.
             new = {digest: face for digest, face in prepared.new.items() if digest not in stored}
             if new and not (terms.force and terms.admin):
-                _require_one_person(connection, gallery, pack, person, new, prepared.digests, terms)
+                # Faces that are to be replaced count too, or `replace` would hand the id to a stranger.
+                own = face_rows.newest(connection, gallery, person.number) if person else []
+                unlike = one_person.outsiders(pack, own, list(new.values()), unique=gallery.unique)
+                by_digest = {list(new)[place]: score for place, score in unlike.items()}
+                odd = {place: by_digest[digest] for place, digest in enumerate(prepared.digests) if digest in by_digest}
+                labels = [new[digest].label if digest in new else "" for digest in prepared.digests]
+                one_person.refuse(gallery, odd, labels, force=terms.force, admin=terms.admin)
             if not gallery.last_number:
                 pack_rows.settle(connection, gallery.pack)
             earlier = faces_of(connection, gallery, person) if person and terms.replace else []
@@ -199,25 +205,6 @@ class Enroller(UseCase):
         return Enrolment(
             person=prepared.person, faces=faces, warnings=warnings, flags=tuple(flag for _, flag in doubts)
         )
-
-
-def _require_one_person(
-    connection: Connection,
-    gallery: GalleryRow,
-    pack: Pack,
-    person: PersonRow | None,
-    new: Mapping[str, NewFace],
-    digests: Sequence[str],
-    terms: Terms,
-) -> None:
-    """Faces that are to be replaced count too, or `replace` would hand the id to a stranger."""
-    stored = face_rows.newest(connection, gallery, person.number, one_person.FACES_COMPARED) if person else []
-    keys, faces = list(new), list(new.values())
-    if odd := one_person.outsiders(pack, stored, faces, unique=gallery.unique):
-        if not terms.force:
-            places = [place for place, digest in enumerate(digests) if digest in new and keys.index(digest) in odd]
-            raise one_person.refusal(faces[min(odd)].label, odd[min(odd)], places)
-        one_person.check_forcing(gallery, admin=terms.admin)
 
 
 def _write(

@@ -44,6 +44,7 @@ class Source:
     path: Path
     files: list[File]
     skipped: list[Skipped] = field(default_factory=list)
+    wrapped: bool = False
 
 
 @contextmanager
@@ -101,7 +102,8 @@ def _entries(path: Path, archive: zipfile.ZipFile) -> Source:
             skipped.append(Skipped(label, "invalid_request", "Its path leads out of the archive."))
         elif not any(map(is_litter, parts)):
             files.append(File("/".join(parts), label, partial(_read_entry, archive, entry, lock)))
-    return Source(path, unwrapped(files), skipped)
+    inner = unwrapped(files)
+    return Source(path, inner, skipped, wrapped=inner is not files)
 
 
 def unwrapped(files: list[File]) -> list[File]:

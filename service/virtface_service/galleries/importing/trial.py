@@ -16,7 +16,7 @@ from virtface_service.galleries.base.finding import current_person, find_gallery
 from virtface_service.galleries.enrolment.enroller import Terms, digest_of
 from virtface_service.galleries.importing.plan import Plan
 from virtface_service.galleries.importing.sources import File
-from virtface_service.galleries.people.one_person import FACES_COMPARED, outsiders
+from virtface_service.galleries.people.one_person import outsiders
 from virtface_service.packs_in_use import PacksInUse
 from virtface_service.store import face_rows
 from virtface_service.store.database import Database
@@ -56,7 +56,7 @@ class Trial:
         gallery, stored = self._gallery, []
         with self._database.reading() as connection:
             if gallery and (row := current_person(connection, gallery, person)):
-                stored = face_rows.newest(connection, gallery, row.number, FACES_COMPARED)
+                stored = face_rows.newest(connection, gallery, row.number)
         return outsiders(self.engine.pack, stored, new, unique=bool(gallery and gallery.unique))
 
     def face(self, photo: bytes, *, checked: bool = True) -> Face:
@@ -79,6 +79,18 @@ class Trial:
                 f"The photos of {named} seem to show many people each, so nothing was enrolled. If those are groups, "
                 "enrol each one's folder by itself, with --flat if its files are named for the people. "
                 "`virtface cluster` sorts unlabelled photos. --force enrols them as they are."
+            )
+
+    def refuse_split(self, plan: Plan) -> None:
+        """For a zip whose outer folder was dropped. If that was one person's, their albums would each be a person."""
+        firsts = [planned.photos[0] for planned in plan.people.values()][:_SAMPLE]
+        found = each_result(lambda file: self.face(file.read(), checked=False).embedding.vector, firsts)
+        faces = np.array([vector for _, vector in found if not isinstance(vector, VirtfaceError)])
+        curve = self.engine.pack.calibration
+        if curve and len(faces) > 1 and (faces @ faces.T >= curve.threshold_for(_CLEARLY_ONE)).all():
+            raise InvalidRequest(
+                "The folders within the zip's outer one all seem to show one person, so nothing was enrolled. "
+                "Move the photos up into the person's own folder. --force makes a person of each folder."
             )
 
     def _mixed(self, person: str, photos: Sequence[File]) -> int:

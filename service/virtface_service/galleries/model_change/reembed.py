@@ -95,10 +95,8 @@ class Reembedder(UseCase):
                     on_warning(warning)
                 mover = _Mover(self._database, self._packs, row, target, force, progress)
                 move = mover.rehearse() if dry_run or (worse and not force) else mover.run()
-                kept = target is not pack
-                moves.append(
-                    replace(move, comparison=comparison, warnings=warnings, worse=worse, kept_calibration=kept)
-                )
+                move = replace(move, worse=worse, kept_calibration=target is not pack)
+                moves.append(replace(move, comparison=comparison, warnings=warnings))
             except (NotFound, GalleryChanged):
                 with self._database.reading() as connection:
                     if gallery is not None or row.id in gallery_rows.ids(connection, deleted=False):
@@ -129,9 +127,8 @@ def _relief(pack: Pack, faces: LabelledFaces) -> float:
 
 def _is_worse(comparison: Switch | None, same_model: bool) -> bool:
     """A new calibration may trade misses for false matches, since that is its purpose. A new model may not."""
-    if comparison is None:
-        return False
-    return bool(comparison.worse or (not same_model and comparison.misses and comparison.misses.low > 0))
+    misses = None if same_model or not comparison else comparison.misses
+    return bool(comparison and comparison.worse) or bool(misses and misses.low > 0)
 
 
 def _warnings(gallery: GalleryRow, pack: Pack, comparison: Switch | None) -> tuple[str, ...]:
@@ -146,19 +143,13 @@ def _warnings(gallery: GalleryRow, pack: Pack, comparison: Switch | None) -> tup
 
 class _Mover:
     def __init__(
-        self,
-        database: Database,
-        packs: PacksInUse,
-        gallery: GalleryRow,
-        pack: Pack,
-        force: bool,
-        progress: Progress | None,
+        self, database: Database, packs: PacksInUse, row: GalleryRow, pack: Pack, force: bool, progress: Progress | None
     ) -> None:
         self._database = database
         self._packs = packs
         self._engine = packs.engine(pack)
         self._pack, self._model = pack, pack.id
-        self._gallery = gallery
+        self._gallery = row
         self._force = force
         self._progress = progress
         self._stuck: dict[int, str] = {}

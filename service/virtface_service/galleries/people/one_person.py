@@ -1,6 +1,6 @@
 """Refuses to put faces that are clearly of two people under one id, where either would then match as the other."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -11,8 +11,6 @@ from virtface_models.packs.pack import Pack
 from virtface_service.store.face_rows import Owner
 from virtface_service.store.gallery_rows import GalleryRow
 
-FACES_COMPARED = 256
-"""A person's newest. They are read under the gallery's lock."""
 _MISSED = 0.005
 """The share of a person's own photos that may be refused. It is half of the 1% that must hold on other people's."""
 _MISSED_IF_COVERED = 0.0005
@@ -42,34 +40,36 @@ def outsiders(
         return {}
     vectors = np.array([face.vector for face in faces])
     scores = (vectors @ vectors.T).clip(-1, 1)
-    plain, covered = (lenient_threshold(pack.calibration, rate) for rate in (_MISSED, _MISSED_IF_COVERED))
-    # Where faces must be unique, a mask must not be a way round the check.
-    least = np.array([covered if _is_covered(face) and not unique else plain for face in faces])
-    linked = scores >= np.minimum.outer(least, least)
+    linked = scores >= lenient_threshold(pack.calibration)
     linked[: len(stored), : len(stored)] = True
     groups = np.arange(len(faces))
     while (groups != (lowest := np.where(linked, groups, groups[:, None]).min(axis=1))).any():
         groups = lowest
-    sizes = np.bincount(groups)
+    # Where faces must be unique, a mask must not be a way round the check.
+    covered = np.array([_is_covered(face) and not unique for face in faces])
+    least_if_covered = lenient_threshold(pack.calibration, _MISSED_IF_COVERED)
+    sizes = np.bincount(groups, np.where(covered, 9, 10))  # Of a bare and a covered face, the bare one is the person.
     own = 0 if stored else sizes.argmax() if (sizes == sizes.max()).sum() == 1 else None
-    return {
-        place - len(stored): float(scores[place, groups != group if own is None else groups == own].max())
-        for place, group in enumerate(groups.tolist())
-        if group != own
-    }
+    found = {}
+    for place in np.flatnonzero(groups != own).tolist():
+        others = groups != groups[place] if own is None else groups == own
+        best = float(scores[place, others].max())
+        # A covered face needs less likeness, but is no link by which a stranger could follow it in.
+        if best < least_if_covered or not (covered[place] or covered[others].all()):
+            found[place - len(stored)] = best
+    return found
 
 
-def refusal(label: str, similarity: float, places: Sequence[int] = ()) -> DifferentPerson:
-    return DifferentPerson(
-        f"{label}: The face is clearly not of the same person as the others of this id (similarity {similarity:.2f}), "
-        "so nothing was changed. Check the id and the photos, or set `force` if they do show one person.",
-        similarity=similarity,
-        outsiders=list(places) or None,
-    )
-
-
-def check_forcing(gallery: GalleryRow, *, admin: bool) -> None:
-    if gallery.unique and not admin:
+def refuse(gallery: GalleryRow, odd: Mapping[int, float], labels: Sequence[str], *, force: bool, admin: bool) -> None:
+    """Raises if there are `odd` faces, unless they may be forced."""
+    if odd and not force:
+        raise DifferentPerson(
+            f"{labels[min(odd)]}: The face is clearly of another person (similarity {odd[min(odd)]:.2f}), so nothing "
+            "was changed. Check the id and the photos, or set `force` if they do show one person.",
+            similarity=odd[min(odd)],
+            outsiders=sorted(odd),
+        )
+    if odd and gallery.unique and not admin:
         raise Forbidden("Only an `admin` key may force unlike faces on one person while `unique` is on.", field="force")
 
 

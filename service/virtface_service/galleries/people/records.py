@@ -132,14 +132,9 @@ class People(UseCase):
             target, expired = claim_id(connection, row, into)
             source = find_person(connection, row, person)
             if pack and target and target.number != source.number:
-                kept, added = (
-                    face_rows.newest(connection, row, each.number, one_person.FACES_COMPARED)
-                    for each in (target, source)
-                )
-                if kept and (odd := one_person.outsiders(pack, kept, added, unique=row.unique)):
-                    if not force:
-                        raise one_person.refusal(f"face {added[min(odd)].face_id}", odd[min(odd)])
-                    one_person.check_forcing(row, admin=admin)
+                kept, added = (face_rows.newest(connection, row, each.number) for each in (target, source))
+                odd = one_person.outsiders(pack, kept, added, unique=row.unique) if kept else {}
+                one_person.refuse(row, odd, [f"face {face.face_id}" for face in added], force=force, admin=admin)
             if target:
                 merged = source if target.number == source.number else merge(connection, row, source, target)
             else:

@@ -107,6 +107,15 @@ def test_a_zip_gives_what_its_unpacked_folder_gives(tmp_path):
         assert list(make_plan(source).people) == ["ada", "bob"]
 
 
+def test_one_persons_albums_in_a_zip_do_not_become_people(virtface, samples):
+    one, same, other = ((samples / name).read_bytes() for name in ("s5/1.png", "s5/3.png", "s14/1.png"))
+    words = ("enroll", "staff", "a.zip", "--model", "virtface-s2")
+    zipped("a.zip", {"tom/2019/1.png": one, "tom/2020/1.png": same})
+    assert "all seem to show one person" in virtface(*words)[2]
+    zipped("a.zip", {"all/tom/1.png": one, "all/bob/1.png": other})
+    assert "people 2, faces 2" in virtface(*words)[1]
+
+
 def test_a_column_of_photos_is_never_taken_for_metadata():
     assert planned(["1.jpg", "2.jpg"], "person,Image\n1,2.jpg\n2,1.jpg", flat=True)[0] == {
         "1": ["2.jpg"],

@@ -63,6 +63,9 @@ def test_a_covered_face_may_be_less_alike_unless_faces_must_be_unique(old_pack):
     new = [stored(0.15), stored(0.15, mouth=0.9)]
     refused = [bool(outsiders(old_pack, [stored(1)], [each], unique=u)) for u in (False, True) for each in new]
     assert refused == [True, False, True, True]
+    assert outsiders(old_pack, [], [stored(1), new[1]], unique=False) == {}
+    like_only_the_mask = stored(-0.95)
+    assert list(outsiders(old_pack, [stored(1), new[1]], [like_only_the_mask], unique=False)) == [0]
 
 
 def test_the_threshold_follows_the_misses_and_never_refuses_a_face_that_would_match():
