@@ -46,7 +46,7 @@ def filmed(path: Path, frames: Iterable[Image.Image], size: tuple[int, int], rat
 
 def watch(deployment: Deployment, path: str, fps: float, *, liveness: bool = False) -> Iterator[tuple[float, int]]:
     """The time of each frame, with the visits so far."""
-    watcher = Watcher(deployment, "staff", PhotoOptions(search="quick", min_face=32, liveness=liveness), live=False)
+    watcher = Watcher(deployment, "staff", PhotoOptions(search="quick", min_face=40, liveness=liveness), live=False)
     visits = 0
     for now, frame in Video(path, fps, threading.Event()).frames():
         visits += sum(event["event"] == "left" for event in watcher.see(now, frame))

@@ -154,7 +154,7 @@ def test_each_real_clip_gives_one_visit_for_each_person(service):
     require((SHARED / "cases/video").is_dir(), "needs the clips in ../shared/cases")
     counts = {}
     for path in (SHARED / "cases/video").iterdir():
-        watcher = Watcher(service.deployment, "staff", PhotoOptions(search="quick", min_face=32), live=False)
+        watcher = Watcher(service.deployment, "staff", PhotoOptions(search="quick", min_face=40), live=False)
         events = [event for each in Video(str(path), 5, threading.Event()).frames() for event in watcher.see(*each)]
         counts[path.stem] = len(visits([*events, *watcher.close()]))
     assert counts == dict.fromkeys(counts, 1) | {"three-walk-up": 3}

@@ -24,7 +24,7 @@ def watch(
         str, typer.Argument(envvar="VIRTFACE_SOURCE", help="A video file, an RTSP or HTTP address, or /dev/video0.")
     ],
     fps: Annotated[float, typer.Option(min=1, max=120, help="The most frames to look at in a second.")] = 5,
-    min_face: Annotated[int, typer.Option(min=0, help="Ignore faces under this many pixels wide.")] = 32,
+    min_face: Annotated[int, typer.Option(min=0, help="Ignore faces under this many pixels wide.")] = 40,
     liveness: Annotated[bool, typer.Option("--liveness", help="Name nobody who is on a print or a screen.")] = False,
     where: options.Where = None,
     fpir: options.Fpir = None,
