@@ -66,7 +66,9 @@ def server_weights(tmp_path_factory):
 @pytest.fixture(scope="package")
 def server(launch, server_weights, tmp_path_factory):
     """As in a bare clone with no network: no keys, and the bundled pack in place of the default."""
-    with live_server(tmp_path_factory.mktemp("data"), env={"VIRTFACE_WEIGHTS_DIR": server_weights}) as server:
+    folder = tmp_path_factory.mktemp("data")
+    with live_server(folder, env={"VIRTFACE_WEIGHTS_DIR": server_weights}) as server:
+        server.data_dir = folder
         yield server
 
 

@@ -136,3 +136,7 @@ def test_liveness_is_checked_on_the_cameras_frames(page, server, server_weights,
     button(page, "Hold this frame").click()
     expect(region(page, "Photo").locator(".box-label")).to_have_text("1 · Refused")
     expect(button(page, "Enrol")).to_have_count(0)
+
+    client.put_gallery("staff", require_liveness=True)
+    add_photo(page, "Photo", live)
+    expect(page.locator(".found")).to_contain_text("a file cannot tell who is at a camera")

@@ -17,6 +17,7 @@ from tests.service.console.steps import (
     dialog,
     faces_by_person,
     heading,
+    hold_requests,
     link,
     region,
     speaks_plainly,
@@ -65,16 +66,28 @@ def test_the_list_keeps_its_page_search_and_filter(page, server, client, samples
     expect(heading(page, "Nobody matches")).to_be_visible()
 
 
-def test_the_next_page_is_shown_from_its_top_on_a_phone(page, server, client, samples):
+def test_a_phone_shows_whole_names_the_next_page_from_its_top_and_the_same_place_on_return(
+    page, server, client, samples
+):
     client.put_gallery("staff")
     embedding = client.faces(samples / "s1/1.png")[0].embedding
     for n in range(48):
         client.enroll("staff", f"member {n}", embedding)
+    client.update_person("staff", "member 47", name="Wilhelmina Featherstone")
     page.set_viewport_size(PHONE)
     page.goto(f"{server.url}/#galleries?gallery=staff")
     button(page, "Next").click()
     expect(page.locator(".person b").first).to_have_text("member 24")
     assert 0 <= page.locator(".person").first.bounding_box()["y"] < PHONE["height"] / 2
+
+    last = page.locator(".person b").last
+    expect(last).to_have_text("Wilhelmina Featherstone")
+    assert last.evaluate("(name) => name.scrollWidth <= name.clientWidth && name.scrollHeight <= name.clientHeight + 2")
+    for come_back in (page.go_back, link(page, "← staff").click):
+        last.click()
+        expect(heading(page, "Wilhelmina Featherstone")).to_be_visible()
+        come_back()
+        expect(last).to_be_in_viewport()
 
 
 def test_a_persons_page_changes_all_about_them_and_never_shows_an_old_state(page, server, client, staff, samples):
@@ -116,6 +129,7 @@ def test_a_persons_page_changes_all_about_them_and_never_shows_an_old_state(page
     assert json.loads(download.value.path().read_text())["faces"][0]["id"] == kept.id
 
     client.enroll("staff", "twin", samples / "s1/1.png")
+    page.get_by_label("Name, shown").fill("Countess")
     button(page, "Change id").click()
     page.get_by_label("New id").fill("twin")
     button(page, "Change").click()
@@ -123,6 +137,8 @@ def test_a_persons_page_changes_all_about_them_and_never_shows_an_old_state(page
     page.get_by_label("New id").fill("a.l")
     button(page, "Change").click()
     expect(page).to_have_url(f"{server.url}/#galleries?gallery=staff&person=a.l")
+    button(page, "Save").click()
+    expect(heading(page, "Countess")).to_be_visible()
     expect(region(page, "Nearest other people")).to_contain_text("Could be mistaken")
     button(page, "Merge with twin").click()
     button(page, "Merge").click()
@@ -137,41 +153,67 @@ def test_a_persons_page_changes_all_about_them_and_never_shows_an_old_state(page
     assert faces_by_person(client) == {}
 
 
-def test_the_review_merges_removes_and_dismisses(page, server, client, samples, retake, tmp_path):
+def test_the_review_shows_what_the_server_finds_after_each_change(page, server, client, samples, retake, tmp_path):
     client.put_gallery("staff")
     photos = {
         "ada": [retake("s1", 0), retake("s1", 3)],
         MARKUP: [retake("s1", -3)],
+        "third": [retake("s1", 2)],
         "bob": [retake("s2", 0), retake("s2", 3), retake("s2", -3), retake("s7", -3)],
         "cy": [retake("s7", 0), retake("s7", 3)],
     }
     for person, files in photos.items():
-        client.enroll("staff", person, *files)
-    client.enroll("staff", "dim", darkened(samples / "s9/1.png", tmp_path / "dark.png"), force=True)
+        client.enroll("staff", person, *files, force=True)
+    for person in ("s9", "s10"):
+        client.enroll("staff", person, darkened(samples / person / "1.png", tmp_path / "dark.png"), force=True)
     wrong = client.person("staff", "bob").faces[-1]
     page.goto(f"{server.url}/#galleries?gallery=staff")
     link(page, "Review").click()
 
-    duplicates = region(page, "Likely duplicates")
-    expect(duplicates.locator(".finding img")).to_have_count(2)
-    expect(duplicates).to_contain_text(MARKUP)
+    def cards(title):
+        return region(page, title).locator(".finding")
+
+    def agrees_with_the_server():
+        found = client.review("staff")
+        expect(page.locator(".review:not([aria-busy]) .finding")).to_have_count(sum(dict(found.totals).values()))
+        return found
+
+    expect(region(page, "Likely duplicates")).to_contain_text(MARKUP)
     assert speaks_plainly(page)
-    button(duplicates, "Merge").click()
+    held = hold_requests(page, "**/merge*")
+    button(cards("Likely duplicates").filter(has_text=MARKUP).filter(has_text="ada"), "Merge").dblclick()
     page.get_by_label("Keep ada").check()
     button(dialog(page, "Merge these two?"), "Merge").click()
-    expect(duplicates).to_contain_text("All done")
+    (merge,) = held(1)
+    for _ in range(3):
+        page.keyboard.press("Escape")
+    expect(page.get_by_role("dialog")).to_have_count(1)
+    merge.continue_()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    assert "third" in {face.person for pair in agrees_with_the_server().duplicates for face in (pair.a, pair.b)}
 
-    button(region(page, "Likely wrong photos"), "Remove the first photo").click()
-    confirm_deletion(page)
-    expect(region(page, "Likely wrong photos")).to_contain_text("All done")
+    misfiled = cards("Likely wrong photos").filter(has=button(page, "The first photo does show bob"))
+    for which, left in (("second", 3), ("first", 2)):
+        assert wrong in client.person("staff", "bob").faces
+        button(misfiled, f"Remove the {which} photo").click()
+        confirm_deletion(page)
+        expect(page.get_by_role("dialog")).to_have_count(0)
+        agrees_with_the_server()
+        assert faces_by_person(client)["bob"] == left
     assert wrong not in client.person("staff", "bob").faces
 
-    expect(region(page, "Poor photos")).to_contain_text("Dark")
-    button(page, "Keep it").click()
-    expect(region(page, "Poor photos")).to_contain_text("All done")
+    expect(cards("Poor photos")).to_have_count(2)
+    button(page, "Keep it").first.dblclick(delay=150)
+    button(page, "Dismissed: 1").click()
+    button(page, "Restore").click()
+    expect(heading(page, "Nothing is dismissed")).to_be_visible()
+    button(page, "Dismissed: 0").click()
+    expect(cards("Poor photos")).to_have_count(2)
+
+    client.delete_gallery("staff")
+    client.put_gallery("staff")
     button(page, "Review again").click()
     expect(heading(page, "Nothing to review")).to_be_visible()
-    assert faces_by_person(client) == {"ada": 3, "bob": 3, "cy": 2, "dim": 1}
 
 
 def test_every_setting_can_be_changed(page, server, client, staff):
@@ -182,6 +224,7 @@ def test_every_setting_can_be_changed(page, server, client, staff):
         page.get_by_label(switch).click()
     page.get_by_label("Erase people after").fill("30")
     button(page, "Save").click()
+    expect(dialog(page, "Save and erase?")).to_contain_text("crops")
     button(page, "Cancel").click()
     assert client.gallery("staff").retention_days is None
     button(page, "Save").click()

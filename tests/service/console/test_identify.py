@@ -1,11 +1,23 @@
 import itertools
+import re
 
 import pytest
 from PIL import Image, ImageFilter
 from playwright.sync_api import expect
 
 from tests.service.console.pictures import STRANGER, crowd
-from tests.service.console.steps import LAPTOP, PHONE, add_photo, button, faces_by_person, heading, visit
+from tests.service.console.steps import (
+    LAPTOP,
+    PHONE,
+    add_photo,
+    button,
+    confirm_deletion,
+    curl_line,
+    faces_by_person,
+    heading,
+    hold_requests,
+    visit,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -49,6 +61,7 @@ def test_a_group_is_named_one_by_one_and_a_wrong_match_is_put_right(page, server
     page.get_by_label("Who is face 3?").fill("Grace")
     button(cards.nth(1), "This is someone else").click()
     page.keyboard.type("Bob's twin\n")
+    button(page, "Leave it").click()
     expect(names).to_have_text(["1Ada Lovelace", "2Bob's twin", "3Unknown"])
     expect(page.get_by_label("Who is face 3?")).to_have_value("Grace")
     button(cards.nth(2), "Enrol").click()
@@ -57,6 +70,38 @@ def test_a_group_is_named_one_by_one_and_a_wrong_match_is_put_right(page, server
     button(cards.first, "Add to their photos").click()
     expect(cards.first).to_contain_text("This very picture is enrolled")
     assert faces_by_person(client) == {"ada": 2, "bob": 1, "Bob's twin": 1, "Grace": 1}
+
+
+def test_a_misfiled_photo_is_moved_or_removed_and_every_enrolment_says_how_it_ended(
+    page, server, client, retake, group
+):
+    client.put_gallery("staff")
+    client.enroll("staff", "wrong", retake("s1", 3), metadata={"site": "berlin"})
+    client.enroll("staff", "also wrong", group, face_at="360,140", metadata={"site": "berlin"})
+    page.goto(f"{server.url}/#identify?gallery=staff&where=site:berlin")
+    add_photo(page, "Photo", group)
+    cards = page.locator(".found")
+    for card, person, remedy, outcome in (
+        (cards.first, "ada", "Move it", "moved"),
+        (cards.nth(1), "bob", "Remove it", "removed"),
+    ):
+        button(card, "This is someone else").click()
+        page.keyboard.type(f"{person}\n")
+        button(page, remedy).click()
+        expect(card).to_contain_text(re.compile(f"Unknown.*Enrolled as {person}.* was {outcome}. The filter may leave"))
+    assert faces_by_person(client) == {"wrong": 0, "also wrong": 0, "ada": 2, "bob": 1}
+    assert "image=@group.png" in curl_line(page, "Enrol")
+
+    button(page, "Remove the filter site: berlin").click()
+    held = hold_requests(page, "**/people/grace/faces*")
+    page.get_by_label("Who is face 3?").fill("grace")
+    button(cards.last, "Enrol").click()
+    (late,) = held(1)
+    button(cards.nth(1), "Remove from their photos").click()
+    confirm_deletion(page)
+    expect(cards.nth(1)).to_contain_text(re.compile("Unknown.*was deleted from bob"))
+    late.abort()
+    expect(cards.last.get_by_role("alert")).to_contain_text("No answer came")
 
 
 def test_a_poor_face_has_its_flags_and_the_reason_for_its_threshold(page, server, client, samples, tmp_path):

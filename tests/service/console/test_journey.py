@@ -36,7 +36,7 @@ def keyed(launch, tmp_path_factory):
     """The server, and its narrower keys by scope."""
     folder = tmp_path_factory.mktemp("keyed")
     with Deployment(data_dir=folder) as deployment:
-        keys = {scope: deployment.keys.create(name=scope, scope=scope)[1] for scope in ("match", "read")}
+        keys = {scope: deployment.keys.create(name=scope, scope=scope)[1] for scope in ("match", "read", "metrics")}
     with live_server(folder, env={"VIRTFACE_API_KEY": KEY}) as server:
         yield server, keys
 
@@ -111,6 +111,9 @@ def test_a_wrong_key_is_asked_for_again_and_a_right_one_lasts_until_it_is_forgot
     page.keyboard.press("Escape")
     expect(heading(page, "The console is locked")).to_be_visible()
     button(page, "Enter a key").click()
+    enter_key(page, keyed[1]["metrics"])
+    expect(page.get_by_text("This key may not use it")).to_be_visible()
+    button(page, "Enter a key").click()
     enter_key(page, f" {KEY} ")
     expect(heading(page, "Verify")).to_be_visible()
     page.reload()
@@ -134,6 +137,7 @@ def test_uploads_work_from_the_api_reference_which_uses_the_key_without_showing_
         operation.locator("button.execute").click()
         expect(operation.locator(".live-responses-table tbody .response-col_status")).to_have_text("200")
         expect(operation.locator(".live-responses-table")).to_contain_text("landmarks")
+        expect(operation.locator(".curl-command")).to_contain_text('curl -H "Authorization: Bearer $VIRTFACE_API_KEY"')
     assert KEY not in page.content()
 
 

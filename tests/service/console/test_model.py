@@ -1,6 +1,7 @@
 import json
 from urllib.parse import urlsplit
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 
@@ -17,12 +18,13 @@ def test_the_fallback_is_announced_with_its_terms_and_real_ways_out(page, server
     model = client.model()
     page.goto(server.url)
     expect(page.locator("#notice")).to_contain_text("non-commercial")
+    assert f"`{page.locator('#notice code').inner_text()}`" in model.notice
     page.get_by_role("link", name="Get a better one").click()
     expect(heading(page, model.name)).to_be_visible()
     expect(page.locator(".facts")).to_contain_text(model.licence)
     commands = page.locator(".way code").all_text_contents()
-    assert "virtface models pull sface" in commands
-    for made, served in (("--out calibrated", "calibrated"), ("--out run", "run/pack"), ("pull sface", "sface")):
+    assert f"`{commands[0]}`" in model.notice
+    for made, served in (("--out calibrated", "calibrated"), ("--out run", "run/pack")):
         step = next(n for n, command in enumerate(commands) if command.endswith(made))
         assert commands[step + 1] == f"virtface serve --model {served}"
     assert unknown_words("\n".join(commands)) == []
@@ -36,6 +38,12 @@ def test_an_open_page_follows_a_restart_with_another_pack_even_one_without_curve
         page.goto(server.url)
         expect(page.locator(".curves")).to_be_visible()
         expect(page.locator("#notice")).to_be_visible()
+        page.get_by_role("slider").press("End")
+        other = httpx.get(f"{server.url}/v1/model").json() | {"notice": None}
+        page.route("**/v1/model", lambda route: route.fulfill(json=other), times=1)
+        page.evaluate("dispatchEvent(new Event('focus'))")
+        expect(page.locator("#notice")).to_be_hidden()
+        expect(page.get_by_role("slider")).to_have_attribute("aria-valuetext", "1 in 10,000,000")
 
     flags = ("--model", tmp_path / "pack", "--port", urlsplit(server.url).port)
     with live_server(tmp_path / "data", *flags) as server, Client(server.url) as client:
@@ -44,6 +52,7 @@ def test_an_open_page_follows_a_restart_with_another_pack_even_one_without_curve
         add_photo(page, "First photo", [samples / "s1/1.png", samples / "s1/3.png"])
         expect(heading(page, "Same person")).to_be_visible()
         expect(page.get_by_text("no measured error rates")).to_be_visible()
+        expect(page.locator(".strictness")).to_contain_text("this was reset")
         expect(page.locator(".curves, #notice .banner")).to_have_count(0)
         page.get_by_role("slider", name="Threshold").press("End")
         expect(heading(page, "Not a match")).to_be_visible()

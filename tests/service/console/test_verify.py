@@ -10,8 +10,19 @@ import pytest
 from PIL import ExifTags, Image, ImageFilter
 from playwright.sync_api import expect
 
+from tests.conftest import SHARED, require
 from tests.service.console.pictures import STRANGER, darkened, fill, wall
-from tests.service.console.steps import add_photo, button, curl_line, drop, heading, paste, region, speaks_plainly
+from tests.service.console.steps import (
+    PHONE,
+    add_photo,
+    button,
+    curl_line,
+    drop,
+    heading,
+    paste,
+    region,
+    speaks_plainly,
+)
 from tests.service.live import wait_until
 from virtface_models.packs.curves import Calibration
 
@@ -24,7 +35,9 @@ def verify(page, server):
     expect(heading(page, "Add two photos")).to_be_visible()
 
 
-def test_photos_arrive_by_drop_and_paste_and_the_verdict_comes_in_sight_without_a_jump(page, verify, samples, tmp_path):
+def test_photos_arrive_by_drop_and_paste_and_the_verdict_comes_in_sight_without_a_jump(
+    page, verify, client, samples, tmp_path
+):
     def places():
         parts = page.locator(".photo, .verdict, .scale").all()
         return [part.bounding_box() for part in parts]
@@ -49,11 +62,15 @@ def test_photos_arrive_by_drop_and_paste_and_the_verdict_comes_in_sight_without_
     expect(page.locator(".verdict")).to_contain_text("The threshold was raised, because both photos are poor")
     expect(page.locator(".pair-notes")).to_contain_text("Threshold raised Both photos are poor")
     expect(region(page, "Notes on the second photo")).to_contain_text("Blurred")
+    raised = f"Raised threshold {client.verify(*blurred).threshold:.3f}"
+    expect(page.locator(".marker.threshold")).to_have_text(raised)
+    page.get_by_role("slider").dispatch_event("input")
+    expect(page.locator(".marker.threshold")).to_have_text(raised)
     assert places() == before
     assert speaks_plainly(page)
 
 
-def test_any_face_of_a_group_can_be_chosen(page, verify, samples, group):
+def test_any_face_of_a_group_can_be_chosen(page, verify, samples, group, tmp_path):
     add_photo(page, "First photo", [group, samples / "s1/3.png"])
     notes = region(page, "Notes on the first photo")
     expect(notes).to_contain_text("This photo has 3 faces")
@@ -65,6 +82,9 @@ def test_any_face_of_a_group_can_be_chosen(page, verify, samples, group):
     region(page, "First photo").locator(".box.spare").first.click()
     expect(heading(page, "Same person")).to_be_visible()
     assert speaks_plainly(page)
+    folder = fill(tmp_path, {"group.png": group, "3.png": samples / "s1/3.png"})
+    done = subprocess.run(curl_line(page, "Verify"), shell=True, cwd=folder, capture_output=True)
+    assert (json.loads(done.stdout)["match"], json.loads(done.stdout)["face_a"]["faces_seen"]) == (True, 3)
 
 
 def test_boxes_sit_on_the_face_of_a_turned_photo_and_of_a_heic_one(page, verify, client, tmp_path):
@@ -134,6 +154,12 @@ def test_a_failure_is_shown_beside_its_cause(page, verify, samples, tmp_path):
     (tmp_path / "letter.jpg").write_text("Dear reader, this is no photo. " * 20)
     add_photo(page, "First photo", tmp_path / "letter.jpg")
     expect(region(page, "First photo").get_by_role("alert")).to_contain_text("JPEG, PNG")
+    for window in (PHONE, {"width": 1000, "height": 650}):
+        page.set_viewport_size(window)
+        expect(page.get_by_text("JPEG, PNG")).to_be_visible()
+    (tmp_path / "huge.jpg").write_bytes(bytes(33 << 20))
+    add_photo(page, "First photo", tmp_path / "huge.jpg")
+    expect(page.get_by_role("alert")).to_contain_text("The file is over the limit of 32 MiB")
 
     add_photo(page, "First photo", [samples / "s1/1.png", wall(tmp_path / "wall.png")])
     expect(region(page, "Notes on the second photo").get_by_role("alert")).to_have_text(re.compile("^No face"))
@@ -143,6 +169,14 @@ def test_a_failure_is_shown_beside_its_cause(page, verify, samples, tmp_path):
     add_photo(page, "Second photo", samples / "s1/3.png")
     button(page, "Try again").click()
     expect(heading(page, "Same person")).to_be_visible()
+
+
+def test_two_dogs_are_not_said_to_fall_short_of_a_threshold(page, verify):
+    dogs = sorted((SHARED / "cases/strangers").glob("dog-*"))
+    require(dogs, "needs the photos in ../shared/cases")
+    add_photo(page, "First photo", dogs)
+    expect(page.locator(".verdict")).to_contain_text("may not show a human face, so the similarity does not count")
+    expect(page.locator(".marker")).to_have_count(0)
 
 
 def test_a_verdict_never_outlives_its_photos(page, verify, samples):

@@ -21,6 +21,7 @@ class Folder(Options):
     model_config = ConfigDict(json_schema_extra={"examples": [{"files": ["ada/1.jpg", "bob/1.jpg"]}]})
 
     files: list[Annotated[str, Field(max_length=4096)]] = Field(description="Paths within the folder, with `/`.")
+    folder: str = Field("The folder", max_length=255, description="What to call it in errors.")
     people_list: _Base64 | None = Field(None, alias="list", description="A CSV file, as base64.")
     list_name: str = Field("The list", max_length=255, description="A file of this name is no photo.")
     flat: bool = Field(False, description="Each file's name is the person.")

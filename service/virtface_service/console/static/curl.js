@@ -18,8 +18,8 @@ export function curlLine({ method, url, files = {}, fields = {}, json }, keyed) 
   const words = ["curl"];
   if (method !== "GET" && method !== "POST") words.push("-X", method);
   if (keyed) words.push("-H", '"Authorization: Bearer $VIRTFACE_API_KEY"');
-  const paths = pathsOf(Object.values(files));
-  Object.keys(files).forEach((field, n) => words.push("-F", quoted(`${field}=@${fileName(paths[n])}`)));
+  const sent = Object.entries(files).flatMap(([field, some]) => [some].flat().map((file) => ({ field, file })));
+  pathsOf(sent.map(({ file }) => file)).forEach((path, n) => words.push("-F", quoted(`${sent[n].field}=@${fileName(path)}`)));
   for (const [field, text] of Object.entries(fields)) words.push("--form-string", quoted(`${field}=${text}`));
   if (json) words.push("-H", quoted("Content-Type: application/json"), "-d", quoted(JSON.stringify(json)));
   return [...words, quoted(url.href)].join(" ");

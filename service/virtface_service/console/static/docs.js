@@ -12,7 +12,19 @@ function addConsoleKey(request) {
 document.querySelector("#keyed").hidden = !key;
 document.documentElement.classList.toggle("dark-mode", matchMedia("(prefers-color-scheme: dark)").matches);
 
+/** The key appears only as a variable, as in the console's own lines. */
+function keyedCurl({ fn }) {
+  const write = (request) => {
+    const line = fn.requestSnippetGenerator_curl_bash(request);
+    return key && !/-H '(authorization|x-api-key):/i.test(line) ? line.replace("curl ", () => 'curl -H "Authorization: Bearer $VIRTFACE_API_KEY" ') : line;
+  };
+  return { fn: { requestSnippetGenerator_keyed: write } };
+}
+
 SwaggerUIBundle({
+  plugins: [keyedCurl],
+  requestSnippetsEnabled: true,
+  requestSnippets: { generators: { keyed: { title: "curl", syntax: "bash" } }, languages: ["keyed"] },
   dom_id: "#reference",
   url: new URL("openapi.json", location.href).href,
   deepLinking: true,

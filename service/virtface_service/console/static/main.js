@@ -1,7 +1,7 @@
 // Starts the console and shows the view that the address names, such as #galleries?gallery=staff.
 
 import { currentAddress } from "./address.js";
-import { Api } from "./api.js";
+import { Api, KEY } from "./api.js";
 import { h, show } from "./dom.js";
 import { curlLog } from "./parts/curl-log.js";
 import { askForKey } from "./parts/dialogs.js";
@@ -12,7 +12,7 @@ import { galleryView } from "./views/gallery.js";
 import { IdentifyView } from "./views/identify.js";
 import { modelView } from "./views/model.js";
 import { VerifyView } from "./views/verify.js";
-import { sentence } from "./words.js";
+import { sentence, withCode } from "./words.js";
 
 const main = document.querySelector("main");
 const forget = document.querySelector("#key");
@@ -23,7 +23,7 @@ function showNotice() {
   const { name, notice } = served.now;
   const text = `The fallback model ${name} is running. It is less accurate, and for non-commercial research only. `;
   const more = h("a", { href: "#model" }, "Get a better one");
-  show(document.querySelector("#notice"), notice && currentAddress().view !== "model" && caution(text, more));
+  show(document.querySelector("#notice"), notice && currentAddress().view !== "model" && caution(text, more, " with ", withCode("`virtface reembed --model sface`"), "."));
 }
 
 function route(views) {
@@ -36,11 +36,14 @@ function route(views) {
 }
 
 function showStopped(error) {
-  const locked = error.code === "unauthorized";
+  const locked = error.code === "unauthorized" || (error.code === "forbidden" && api.key);
+  const why = api.key ? "This key may not use it, as a key for metrics may not." : "This server answers only to an API key.";
+  if (locked) sessionStorage.removeItem(KEY);
+  forget.hidden = !api.key;
   const retry = h("button.primary", { onclick: start }, locked ? "Enter a key" : "Try again");
   const state = locked
-    ? empty("key", "The console is locked", "This server answers only to an API key.", retry)
-    : empty("alert", "The server is not answering", error.message, retry);
+    ? empty("key", "The console is locked", why, retry)
+    : empty("alert", error.code === "forbidden" ? "The server refuses this page" : "The server is not answering", withCode(error.detail ?? error.message), retry);
   show(main, h("div.card", null, state));
 }
 

@@ -19,6 +19,7 @@ def preview(
     files: Sequence[str],
     people_list: bytes | None,
     *,
+    folder: str,
     list_name: str,
     flat: bool,
     encoding: str | None,
@@ -28,7 +29,7 @@ def preview(
     with keeping_notes() as warnings:
         text = None if people_list is None else decoded(people_list, list_name, encoding)
         called = None if text is None else Path(list_name)
-        plan = make_plan(named_source(files), flat=flat, people_list=called, force=force, list_text=text)
+        plan = make_plan(named_source(folder, files), flat=flat, people_list=called, force=force, list_text=text)
     known = {}
     with suppress(NotFound):
         known = people.called(gallery, {person: each.details.get("name") for person, each in plan.people.items()})

@@ -60,11 +60,11 @@ def open_source(path: Path, encoding: str | None = None) -> Iterator[Source]:
         raise NotFound(f"{path} is not a folder or a zip. Give one that holds <person>/<photo>.")
 
 
-def named_source(paths: Sequence[str]) -> Source:
+def named_source(folder: str, paths: Sequence[str]) -> Source:
     """A folder that is elsewhere, of which only the paths are known. It can be planned, but not read."""
     parts = {path: person_name(path).removeprefix("./").split("/") for path in paths}
     kept = sorted((path for path in parts if not any(map(is_litter, parts[path]))), key=parts.__getitem__)
-    return Source(Path("The folder"), [File("/".join(parts[path]), path, bytes) for path in kept])
+    return Source(Path(folder), [File("/".join(parts[path]), path, bytes) for path in kept])
 
 
 def read_photo(path: Path) -> bytes:

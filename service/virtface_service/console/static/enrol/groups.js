@@ -1,44 +1,50 @@
-// Whose photo is each file? Each way of telling gives `{groups, leftOut}`, where a group is `{person, files}`.
+// Whose photo is each file? The server says, by the rules of `virtface enroll`.
 
-const LITTER = /^(\..*|(eh)?thumbs\.db|desktop\.ini|icon\r|__macosx|@eadir|\$recycle\.bin|lost\+found)$/i;
 const NO_PHOTO = /^(text|video|audio)\/|pdf|zip|json|document|ms-excel/;
-const order = new Intl.Collator("en", { numeric: true });
 
 export const pathOf = (file) => (file.path ?? file.name).normalize();
-
-const partsOf = (file) => pathOf(file).split("/");
 
 export const isList = (file) => /\.(csv|tsv)$/i.test(file.name);
 
 /** A file that says nothing of its type may still be a photo: the server goes by its bytes. */
 export const mayBePhoto = (file) => !NO_PHOTO.test(file.type) && !isList(file);
 
-export const withoutLitter = (files) =>
-  files.filter((file) => !partsOf(file).slice(1).some((part) => LITTER.test(part))).sort((a, b) => order.compare(pathOf(a), pathOf(b)));
-
 /** The one folder that holds them all, if there is one. */
 export function rootOf(files) {
-  const [root] = partsOf(files[0]);
+  const [root] = pathOf(files[0]).split("/");
   return files.every((file) => pathOf(file).startsWith(`${root}/`)) ? root : null;
 }
 
-/** `placeOf` gives the path that stands for a person. Sales/john and Legal/john are two people, and get two ids. */
-function grouped(files, placeOf) {
-  const depth = rootOf(files) ? 1 : 0;
-  const places = Map.groupBy(files, (file) => placeOf(partsOf(file).slice(depth)).join("/"));
-  const leftOut = (places.get("") ?? []).map((file) => ({ path: pathOf(file), reason: "It is not inside a person's folder." }));
-  places.delete("");
-  const namesakes = Map.groupBy(places.keys(), (place) => place.split("/").at(-1));
-  const groups = [...places].map(([place, files]) => {
-    const above = place.split("/");
-    const own = above.pop();
-    return { person: above.length && namesakes.get(own).length > 1 ? `${own} (${above.join(", ")})` : own, files };
+const base64Of = async (file) => btoa(Array.from(new Uint8Array(await file.arrayBuffer()), (byte) => String.fromCharCode(byte)).join(""));
+
+/** Resolves to `{groups, leftOut, warnings}`. A group is a planned person, with their `files`. */
+export async function planOf(api, gallery, files, { list, signal, nameOf, ...options }) {
+  const root = rootOf(files);
+  const named = Map.groupBy(files, nameOf ?? ((file) => pathOf(file).slice(root ? root.length + 1 : 0)));
+  const json = { files: [...named.keys()], ...options, ...(root && { folder: root }), ...(list && { list: await base64Of(list), list_name: list.name }) };
+  const { people, skipped, warnings } = await api.call("POST", ["galleries", gallery, "imports", "plan"], { json, signal });
+  const leftOut = skipped.map(({ path, reason }) => ({ path: named.has(path) ? pathOf(named.get(path)[0]) : path, reason }));
+  const groups = people.map(({ photos, ...person }) => {
+    const theirs = photos.flatMap((path) => named.get(path));
+    for (const file of theirs) if (!mayBePhoto(file)) leftOut.push({ path: pathOf(file), reason: "It is not a photo." });
+    // Someone who is here already has been told from their namesakes before.
+    return { ...person, namesakes: person.enrolled ? [] : person.namesakes, files: theirs.filter(mayBePhoto) };
   });
-  return { groups, leftOut };
+  return { groups: groups.filter((group) => group.files.length), leftOut, warnings };
 }
 
-export const byFolder = (files) => grouped(files, (parts) => parts.slice(0, -1).slice(0, 1));
+/** The plan for one person's files. Each is sent in a folder of its own, so that the server only takes out the litter. */
+export async function planOfOne(api, gallery, files, signal) {
+  const { groups, leftOut } = await planOf(api, gallery, files, { signal, nameOf: (file, n) => `${n}/${pathOf(file)}` });
+  const photos = new Set(groups.flatMap((group) => group.files));
+  if (!photos.size) throw new Error("There are no photos among those files.");
+  return { groups: [{ files: files.filter((file) => photos.has(file)) }], leftOut };
+}
 
-export const byInnermostFolder = (files) => grouped(files, (parts) => parts.slice(0, -1));
-
-export const byFileName = (files) => grouped(files, (parts) => [...parts.slice(0, -1), parts.at(-1).replace(/(?<=.)\.\w+$/, "")]);
+/** What a list would change about someone who is enrolled, as `[what, from, to]`. */
+export function changesOf({ enrolled, name, metadata, expires_at }) {
+  if (!enrolled) return [];
+  const when = (time) => time && new Date(time).toLocaleString();
+  const details = Object.entries(metadata).map(([key, value]) => [key, Object.hasOwn(enrolled.metadata, key) ? enrolled.metadata[key] : null, value]);
+  return [["Name", enrolled.name, name], ["Erase on", when(enrolled.expires_at), when(expires_at)], ...details].filter(([, from, to]) => to && to !== from);
+}

@@ -20,13 +20,14 @@ class Report {
   #bar = h("progress", { "aria-label": "Enrolment" });
   #problem = h("div");
   #list = h("ul.remarks");
+  #offer = h("div.row");
   #stop = h("button", { onclick: () => this.stop() }, "Stop");
   #save = h("button.quiet", { onclick: () => this.#download() }, icon("download"), "Save the report");
   #close = h("button.quiet", { "aria-label": "Close the report", onclick: () => this.close() }, icon("cross"));
 
   constructor(title, onChange = () => {}) {
     Object.assign(this, { title, onChange });
-    const head = h("div.row.apart", null, this.#status, h("div.row", null, this.#stop, this.#save, this.#close));
+    const head = h("div.row.apart", null, this.#status, h("div.row", null, this.#offer, this.#stop, this.#save, this.#close));
     this.element = h("div.stack.progress", { tabindex: -1 }, head, this.#bar, this.#problem, this.#list);
   }
 
@@ -84,34 +85,35 @@ class Report {
     this.#draw();
   }
 
-  /** A remedy's `retry` is given the function that withdraws this remark. */
+  /** A remedy is `{label, retry}`. This one is for the whole report. */
+  offer(remedy) {
+    show(this.#offer, this.#button(remedy));
+  }
+
+  #button(remedy) {
+    const onclick = async ({ currentTarget: button }) => {
+      if (button.ariaBusy) return;
+      button.ariaBusy = "true";
+      await keepingFocus(this.element, () => attempt(this.#problem, remedy.retry));
+      button.ariaBusy = null;
+    };
+    return remedy && h("button.small", { onclick }, remedy.label);
+  }
+
+  /** Returns the function that withdraws it. */
   remark(remark, remedy) {
     const { outcome, path, reason, link } = remark;
-    const withdraw = () => {
-      this.#remarks.delete(remark);
-      row.remove();
-    };
-    const onclick = async () => {
-      if (row.ariaBusy) return;
-      row.ariaBusy = "true";
-      await keepingFocus(this.element, () => attempt(this.#problem, () => remedy.retry(withdraw)));
-      row.ariaBusy = null;
-    };
-    const row = h(
-      "li",
-      null,
-      h(outcome === "Skipped" ? "span.tag.bad" : "span.tag.warn", null, outcome),
-      h("p", null, h("b", null, name(path)), " ", h("span.muted", null, withCode(reason)), " ", link && h("a", { href: link.href }, "Open ", name(link.text))),
-      remedy && h("button.small", { onclick }, remedy.label),
-    );
+    const text = h("p", null, h("b", null, name(path)), " ", h("span.muted", null, withCode(reason)), " ", link && h("a", { href: link.href }, "Open ", name(link.text)));
+    const row = h("li", null, h(outcome === "Skipped" ? "span.tag.bad" : "span.tag.warn", null, outcome), text, this.#button(remedy));
     this.#remarks.add(remark);
     this.#list.append(row);
+    return () => this.#remarks.delete(remark) && row.remove();
   }
 
   #draw() {
     const running = this.#running > 0;
     const share = `${number(this.#done)} of ${number(this.total)}`;
-    const lead = running ? share : this.#done < this.total ? `Stopped after ${share}` : "Done";
+    const lead = running ? share : this.#done < this.total ? `Stopped after ${share}` : this.#counts["held back"] ? "Needs your decision" : "Done";
     const parts = Object.entries(this.#counts).filter(([kind, n]) => n || kind === "enrolled");
     this.#status.role = running ? null : "status";
     show(this.#status, h("b", null, `${lead}:`), " ", parts.map(([kind, n]) => `${number(n)} ${kind}`).join(", "), " ", h("small", null, "· ", name(this.title)));

@@ -11,8 +11,9 @@ export function imageOf(blob, alt) {
 /** An aligned crop from a data: URL, or a stand-in for one. */
 export const crop = (src, alt) => h("div.crop", null, src ? h("img", { src, alt }) : icon("face"));
 
-/** An <img> cannot send the key, so the crop is fetched. Where there is none, the stand-in stays. */
-export function storedCrop(api, gallery, person, faceId) {
+/** `person` is a whole person, or a candidate or finding, which names one face. An <img> cannot send the key, so it is fetched. */
+export function portrait(api, gallery, { person, faces, has_crop, face_id }) {
+  const faceId = faces?.find((each) => each.has_crop)?.id ?? (has_crop !== false && face_id);
   const frame = crop();
   const draw = async () => {
     const response = await api.send("GET", ["galleries", gallery, "people", person, "faces", faceId, "image"]);
@@ -21,24 +22,11 @@ export function storedCrop(api, gallery, person, faceId) {
   return faceId ? whenSeen(frame, () => draw().catch(() => {})) : frame;
 }
 
-/** `person` is a whole person, or a candidate or finding, which names one face. */
-export function portrait(api, gallery, person) {
-  const face = person.faces?.find((each) => each.has_crop)?.id ?? (person.has_crop !== false && person.face_id);
-  return storedCrop(api, gallery, person.person, face);
-}
-
 /** A portrait and a name. The id is added where it differs, since two people can share a name. */
 export function personLine(api, gallery, person, ...details) {
   const parts = [person.name && person.name !== person.person && name(person.person), ...details].filter(Boolean);
   const small = h("small", null, parts.map((part, n) => [n > 0 && " · ", part]));
   return h("span.person-line", null, portrait(api, gallery, person), h("span", null, h("b", null, name(labelOf(person))), small));
-}
-
-/** By hand, because the content security policy lets no data: URL be fetched. */
-export function fileOfCrop(src, title) {
-  const [head, letters] = src.split(",");
-  const bytes = Uint8Array.from(atob(letters), (letter) => letter.charCodeAt(0));
-  return new File([bytes], `${title}.${head.match(/image\/(\w+)/)[1]}`);
 }
 
 /** A file that is not enrolled yet. The server draws it, since it reads formats that a browser cannot. */

@@ -22,7 +22,7 @@ function area(kind, heights) {
   return svg("g", { class: kind }, svg("polygon", { points: `0,100 ${points} 100,100` }), svg("polyline", { points }));
 }
 
-export function curves(calibration, { threshold, similarity } = {}) {
+export function curves(calibration, { threshold, raised, similarity } = {}) {
   const fifths = Math.floor(5 * Math.min(thresholdFor(calibration, 0.99), similarity ?? 0, 0));
   const lowest = fifths / 5;
   const scores = Array.from({ length: Math.round((1 - lowest) / STEP) + 1 }, (_, n) => lowest + n * STEP);
@@ -36,7 +36,7 @@ export function curves(calibration, { threshold, similarity } = {}) {
     return h(`div.marker.${kind}`, { style: { left: place(value) } }, text);
   };
   return h(
-    "figure.curves",
+    raised ? "figure.curves.raised" : "figure.curves",
     null,
     h(
       "div.plot",
@@ -48,10 +48,10 @@ export function curves(calibration, { threshold, similarity } = {}) {
         area("other", hill((at) => falseMatchRate(calibration, at), scores)),
         calibration.misses && area("same", hill((at) => missRate(calibration, at), scores)),
       ),
-      marker("threshold", threshold, "Threshold"),
+      marker("threshold", threshold, raised ? "Raised threshold" : "Threshold"),
       marker("pair", similarity, "This pair"),
     ),
     h("div.ticks", { "aria-hidden": "true" }, ticks.map((at) => h("span", { style: { left: place(at) } }, score(at, 1)))),
-    h("figcaption", null, h("span.other", null, "Different people"), calibration.misses && h("span.same", null, "The same person")),
+    h("figcaption", null, raised ? "The curves do not hold for such a pair." : [h("span.other", null, "Different people"), calibration.misses && h("span.same", null, "The same person")]),
   );
 }

@@ -1,15 +1,7 @@
 // Choosing one face of several.
 
 import { h } from "../dom.js";
-import { crop, fileOfCrop } from "./crops.js";
-
-const centre = ({ x, y, width, height }) => [x + width / 2, y + height / 2];
-
-/** How far a box's middle lies from another's, in its own widths. */
-export function apart(box, other) {
-  const [[x, y], [otherX, otherY]] = [centre(box), centre(other)];
-  return Math.hypot(x - otherX, y - otherY) / box.width;
-}
+import { crop } from "./crops.js";
 
 export const fromTheLeft = (faces) => faces.toSorted((a, b) => a.box.x - b.box.x);
 
@@ -18,8 +10,8 @@ export async function facesIn(api, file, signal) {
   return fromTheLeft(results[0].faces);
 }
 
-/** A face is sent as its crop, so that it is this very one that the server uses. */
-export const cropFile = (face, position, file) => fileOfCrop(face.crop, `face-${position}-of-${file.name.replace(/\.\w+$/, "")}`);
+/** For `face_at`. */
+export const pointOf = ({ box }) => [box.x + box.width / 2, box.y + box.height / 2].map(Math.round).join();
 
 /** `onChoice` gets the index of a face. */
 export function faceButtons(faces, chosen, onChoice) {

@@ -25,10 +25,13 @@ const byCosine = {
   read: (threshold) => ({ threshold, text: score(threshold, 2), effect: "Higher is stricter.", query: { threshold } }),
 };
 
-/** `onInput` runs as the slider moves, and `onChange` when it comes to rest. */
-export function strictness(calibration, { onInput, onChange }) {
+/** `onInput` runs as the slider moves, and `onChange` when it comes to rest. It takes over from the one `before`. */
+export function strictness(calibration, { onInput, onChange, before }) {
   const scale = calibration ? byRate(calibration) : byCosine;
   const slider = h("input", { type: "range", "aria-label": scale.label, ...scale.range, onchange: onChange });
+  const kept = before?.label === scale.label;
+  if (kept) slider.value = before.slider.value;
+  const reset = before && !kept && h("small", { role: "status" }, "The model has changed, and its scale is another, so this was reset.");
   const value = h("b");
   const effect = h("p");
   const setting = () => scale.read(slider.valueAsNumber);
@@ -42,5 +45,5 @@ export function strictness(calibration, { onInput, onChange }) {
   describe();
   const title = h("div.row.apart", null, h("span", null, scale.label), value);
   const ends = h("div.ends", null, h("small", null, "Admits more strangers"), h("small", null, "Refuses more real people"));
-  return { element: h("div.strictness", null, title, slider, ends, effect), setting };
+  return { element: h("div.strictness", null, title, slider, ends, effect, reset), setting, slider, label: scale.label };
 }

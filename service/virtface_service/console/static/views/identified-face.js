@@ -1,13 +1,15 @@
-// One face of an identified photo: who it is, who else it resembles, and a way to enrol it.
+// One face of an identified photo: who it is, who else it resembles, and ways to enrol it or to put it right.
 
 import { linkToPerson } from "../address.js";
 import { form, h, name, show } from "../dom.js";
 import { enrol } from "../enrol/run.js";
 import { decideWhose } from "../enrol/whose.js";
-import { crop, portrait } from "../parts/crops.js";
-import { cropFile } from "../parts/face-choice.js";
+import { crop, personLine, portrait } from "../parts/crops.js";
+import { confirmFaceDeletion, openDialog } from "../parts/dialogs.js";
+import { pointOf } from "../parts/face-choice.js";
 import { flagList, isRaised } from "../parts/flags.js";
 import { attempt } from "../parts/states.js";
+import { unlessMissing } from "../problems.js";
 import { count, labelOf, score } from "../words.js";
 
 const along = (similarity) => `${100 * Math.max(similarity, 0)}%`;
@@ -18,18 +20,14 @@ export const titleOf = (face) => (face.match ? labelOf(face.match) : face.livene
 
 export const markOf = (face, n) => ({ box: face.box, position: n + 1, label: titleOf(face), kind: toneOf(face) });
 
-export const flagsOf = (face) => flagList([...face.flags, ...face.quality.flags], face.liveness);
+export const flagsOf = (face, file) => flagList([...face.flags, ...face.quality.flags], face.liveness, file);
 
 function candidates(api, gallery, { candidates: list, threshold, match }) {
-  const row = (candidate) =>
-    h(
-      match && candidate.similarity >= threshold ? "li.candidate.same" : "li.candidate",
-      null,
-      portrait(api, gallery, candidate),
-      h("a", { href: linkToPerson(gallery, candidate.person), title: candidate.person }, name(labelOf(candidate))),
-      h("span.meter", null, h("i", { style: { width: along(candidate.similarity) } }), h("b", { style: { left: along(threshold) } })),
-      h("span", null, score(candidate.similarity)),
-    );
+  const row = (candidate) => {
+    const link = h("a", { href: linkToPerson(gallery, candidate.person), title: candidate.person }, name(labelOf(candidate)));
+    const meter = h("span.meter", null, h("i", { style: { width: along(candidate.similarity) } }), h("b", { style: { left: along(threshold) } }));
+    return h(match && candidate.similarity >= threshold ? "li.candidate.same" : "li.candidate", null, portrait(api, gallery, candidate), link, meter, h("span", null, score(candidate.similarity)));
+  };
   return h("details", null, h("summary", null, count(list.length, "candidate")), h("ol", null, list.map(row)));
 }
 
@@ -39,33 +37,51 @@ function detailOf(face) {
   return [`Similarity ${score(face.match.similarity)}`, needed && `, and ${needed}`];
 }
 
-/** `person` is the field for this face's name, which outlives the card. */
-function enrolling(api, gallery, face, { position, file, person, onEnrolled }) {
-  const { match } = face;
-  const problem = h("div");
-  const place = h("div");
-  const store = async (typed, rejected) => {
-    const files = [cropFile(face, position, file)];
-    const group = await decideWhose(api, gallery, typed, files, { aligned: true, rejected });
-    if (!group) return;
-    await enrol(api, gallery, group, files[0]);
-    person.clear();
-    await onEnrolled();
+/** The stored photo that gave the wrong name may be misfiled, or a look-alike's own. Resolves to what became of it. */
+async function refile(api, gallery, match, group, isEnrolled) {
+  const path = ["galleries", gallery, "people", match.person, "faces", match.face_id];
+  const stored = isEnrolled ? null : await api.send("GET", [...path, "image"]).then((response) => response.blob(), unlessMissing);
+  const build = (close) => {
+    const option = (label, answer) => h("button", { onclick: () => close(answer) }, label);
+    const text = [isEnrolled ? "This very picture" : "The face matched this photo, which", " is still filed under ", name(labelOf(match)), ". If it shows ", name(group.person), ", the two will be confused."];
+    const options = [option("Leave it"), option("Remove it", "removed"), (isEnrolled || stored) && option("Move it", "moved")];
+    return h("div.stack", null, personLine(api, gallery, match), h("p", null, text), h("div.row.end", null, options));
   };
-  const naming = () => form("form.inline", () => person.isFilled() && attempt(problem, () => store(person, match?.person)), person.element, h("button", null, "Enrol"));
+  const answer = await openDialog("Is this photo misfiled?", build);
+  if (answer === "moved" && stored) {
+    await enrol(api, gallery, { person: group.person, files: [new File([stored], "stored-crop.png")], query: { aligned: true, unique: group.query.unique, liveness: api.may("admin") ? false : null } });
+  }
+  if (answer) await api.call("DELETE", path, { action: "Delete a photo" });
+  return [" The photo under ", name(labelOf(match)), answer ? ` was ${answer}.` : " is still there."];
+}
+
+/** `person`, the field for this face's name, and `outcome` outlive the card. `onChange` is told of each attempt's end. */
+function enrolling(api, gallery, face, { file, person, outcome, filtered, onChange }, isEnrolled) {
+  const { match } = face;
+  const place = h("div");
+  const change = async (work) => {
+    await attempt(outcome, async () => show(outcome, await work()));
+    if (outcome.hasChildNodes()) await onChange();
+  };
+  const said = (...text) => h("small", { role: "status" }, text);
+  const store = async (typed, rejected) => {
+    const group = await decideWhose(api, gallery, typed, [file], { query: { face_at: pointOf(face) }, rejected });
+    if (!group) return null;
+    await enrol(api, gallery, group);
+    person.clear();
+    const refiled = rejected && rejected !== group.person && (await refile(api, gallery, match, group, isEnrolled));
+    return said("Enrolled as ", name(group.person), ".", refiled, filtered && " The filter may leave them out here.");
+  };
+  const remove = async () => (await confirmFaceDeletion(api, gallery, match)) && said("The photo was deleted from ", name(labelOf(match)), ".");
+  const naming = () => form("form.inline", () => person.isFilled() && change(() => store(person, match?.person)), person.element, h("button", null, "Enrol"));
   const correct = () => {
     show(place, naming());
     person.input.focus();
   };
-  const confirming = () =>
-    form(
-      "form.row",
-      () => attempt(problem, () => store({ picked: match })),
-      h("button.small", null, "Add to their photos"),
-      h("button.small", { type: "button", onclick: correct }, "This is someone else"),
-    );
+  const [label, confirm] = isEnrolled ? ["Remove from their photos", remove] : ["Add to their photos", () => store({ picked: match })];
+  const confirming = () => form("form.row", () => change(confirm), h("button.small", null, label), h("button.small", { type: "button", onclick: correct }, "This is someone else"));
   show(place, match && !person.text ? confirming() : naming());
-  return [place, problem];
+  return place;
 }
 
 export function faceCard(api, gallery, face, options) {
@@ -73,19 +89,9 @@ export function faceCard(api, gallery, face, options) {
   const isEnrolled = match?.similarity > 0.9995;
   const title = match && api.may("read") ? h("a", { href: linkToPerson(gallery, match.person) }, name(titleOf(face))) : name(titleOf(face));
   const id = match?.name && match.name !== match.person && [name(match.person), " · "];
-  const mayEnrol = api.may("write") && quality.usable && !isEnrolled && (!liveness || liveness.live);
-  return h(
-    `li.card.found.${toneOf(face)}`,
-    { tabindex: -1 },
-    h(
-      "header",
-      null,
-      crop(face.crop, ""),
-      h("div", null, h("h3", null, h("span.position", null, options.position), title), h("small", null, id, isEnrolled ? "This very picture is enrolled" : detailOf(face))),
-      match?.face_id && portrait(api, gallery, match),
-    ),
-    flagsOf(face),
-    mayEnrol && enrolling(api, gallery, face, options),
-    face.candidates?.length > 0 && candidates(api, gallery, face),
-  );
+  const mayEnrol = api.may("write") && (quality.usable || isEnrolled) && (!liveness || liveness.live);
+  const words = h("div", null, h("h3", null, h("span.position", null, options.position), title), h("small", null, id, isEnrolled ? "This very picture is enrolled" : detailOf(face)));
+  const header = h("header", null, crop(face.crop, ""), words, match?.face_id && portrait(api, gallery, match));
+  const changes = [mayEnrol && enrolling(api, gallery, face, options, isEnrolled), options.outcome];
+  return h(`li.card.found.${toneOf(face)}`, { tabindex: -1 }, header, flagsOf(face, options.file), changes, face.candidates?.length > 0 && candidates(api, gallery, face));
 }

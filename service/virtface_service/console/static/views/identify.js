@@ -30,10 +30,12 @@ export class IdentifyView {
   #name = null;
   #where = [];
   #live = null;
-  /** What is being typed for each face of the photo. */
+  /** For each face of the photo, what is being typed and what came of it. */
   #names = [];
   #body = h("div.stack");
   #source = h("div.source");
+  /** What came of an enrolment whose card has gone meanwhile. */
+  #late = h("div.stack.tight");
   #results = h("div.stack", { tabindex: -1 });
   #threshold = h("input", { type: "number", min: -1, max: 1, step: 0.01, value: 0.5, onchange: () => this.#search() });
   #thresholdField = field("Threshold", this.#threshold, "This gallery's model has no measured error rates.");
@@ -88,7 +90,7 @@ export class IdentifyView {
     }
     this.switch.hidden = false;
     this.#showSource(false);
-    return h("div.identify", null, this.#source, h("div.stack", null, this.#choices(), this.#thresholdField, this.#results));
+    return h("div.identify", null, this.#source, h("div.stack", null, this.#choices(), this.#thresholdField, this.#late, this.#results));
   }
 
   #choices() {
@@ -128,6 +130,7 @@ export class IdentifyView {
   }
 
   #startOver() {
+    show(this.#late);
     this.#names = [];
     this.#search();
   }
@@ -159,15 +162,17 @@ export class IdentifyView {
     const faces = fromTheLeft(result.faces);
     this.slot.mark(faces.map((face, n) => ({ ...markOf(face, n), onclick: () => cards[n].focus() })));
     // Someone may be typing the next name while this answer replaces the cards.
-    const typing = this.#names.find((each) => each.input === document.activeElement);
+    const typing = this.#names.find((each) => each.person.input === document.activeElement)?.person;
     if (typing) requestAnimationFrame(() => typing.input.focus({ preventScroll: true }));
     const cards = faces.map((face, n) => {
-      this.#names[n] ??= new PersonField(this.api, gallery.name, { placeholder: "Who is this?", "aria-label": `Who is face ${n + 1}?` });
-      const onEnrolled = async () => {
+      const attributes = { placeholder: "Who is this?", "aria-label": `Who is face ${n + 1}?` };
+      const kept = (this.#names[n] ??= { person: new PersonField(this.api, gallery.name, attributes), outcome: h("div") });
+      const onChange = async () => {
+        if (this.#names[n] !== kept) return this.#late.append(h("small", null, `Face ${n + 1} of ${file.name}:`), kept.outcome);
         await keepingFocus(this.#results, () => this.#search({ quietly: true }));
         if (document.activeElement === this.#results) this.#results.querySelectorAll(".found")[n]?.focus();
       };
-      return faceCard(this.api, gallery.name, face, { position: n + 1, file, person: this.#names[n], onEnrolled });
+      return faceCard(this.api, gallery.name, face, { position: n + 1, file, ...kept, filtered: this.#where.length > 0, onChange });
     });
     return [summary(result, gallery), h("ol.stack.tight", null, cards)];
   }

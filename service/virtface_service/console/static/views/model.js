@@ -65,7 +65,7 @@ function improvements(model) {
   const pack = model.name === "sface" || model.notice ? model.name : "NAME_OR_FOLDER";
   const ways = [
     model.notice &&
-      way("Switch to sface", "More accurate, under Apache-2.0. It needs one download from the model hub.", "virtface models pull sface", "virtface serve --model sface"),
+      way("Switch to sface", "More accurate, under Apache-2.0. It needs one download from the model hub. Restart the server afterwards.", "virtface reembed --model sface"),
     way("Measure on your own photos", "Error rates depend on your cameras and your people.", `virtface calibrate photos/ --model ${pack} --out calibrated`, "virtface serve --model calibrated"),
     way("Fine-tune on your own photos", "With one folder for each person. Serve the result only if training says that it helped.", "virtface train --init sface --data photos/ --out run", "virtface serve --model run/pack"),
     way("Move your galleries", "A gallery keeps the model that enrolled it until you move it.", "virtface reembed --model NAME_OR_FOLDER"),

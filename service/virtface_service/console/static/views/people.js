@@ -13,6 +13,8 @@ import { count, labelOf } from "../words.js";
 const PAGE_SIZE = 24;
 
 const lists = new Map();
+/** How far down each list was, by its link, when a person was opened from it. */
+const scrolled = new Map();
 
 /** The link to a gallery's people, as they were last shown. */
 export const lastList = (gallery) => lists.get(gallery) ?? linkTo("galleries", { gallery });
@@ -32,7 +34,7 @@ export function peopleList(api, gallery, parameters) {
 
   const card = (person) => {
     const label = h("b", { title: labelOf(person) }, name(labelOf(person)));
-    const link = h("a.person", { href: linkToPerson(gallery, person.person) }, portrait(api, gallery, person), label, h("small", null, count(person.faces.length, "photo")));
+    const link = h("a.person", { href: linkToPerson(gallery, person.person), onclick: () => scrolled.set(lastList(gallery), scrollY) }, portrait(api, gallery, person), label, h("small", null, count(person.faces.length, "photo")));
     return h("li", null, link);
   };
 
@@ -86,7 +88,9 @@ export function peopleList(api, gallery, parameters) {
     narrow(0);
   });
   remember();
-  refresh("List people");
+  const top = scrolled.get(lastList(gallery));
+  scrolled.clear();
+  refresh("List people").then(() => top && list.isConnected && scrollTo({ top }));
   const bar = h("div.row.finder", null, h("div.search", null, icon("search"), search), conditions);
   return { element: h("section.stack.roster", { "aria-label": "People" }, bar, list), refresh };
 }

@@ -54,9 +54,8 @@ function detailRows(metadata, writable) {
   return { element: h("fieldset.stack.tight", null, h("legend", null, "Details"), list, none, writable && h("div", null, more)), patch };
 }
 
-/** `onSaved` redraws the page, and this form with it. */
-export function detailsForm(api, gallery, person, onSaved) {
-  const path = ["galleries", gallery.name, "people", person.person];
+/** `onSaved` redraws the page, and this form with it. `pathOf` gives the person's, since their id may change meanwhile. */
+export function detailsForm(api, gallery, person, pathOf, onSaved) {
   const writable = api.may("write");
   const label = h("input", { value: person.name, placeholder: "No name yet", dir: "auto", maxlength: 200, readonly: !writable });
   const expiry = h("input", { type: "datetime-local", value: person.expires_at && local(person.expires_at), max: "9999-12-30T00:00", readonly: !writable });
@@ -64,23 +63,17 @@ export function detailsForm(api, gallery, person, onSaved) {
   const outcome = h("div.outcome", { role: "status" });
   const isChanged = (input) => input.value !== input.defaultValue;
   const save = async () => {
-    const patch = details.patch();
+    const [path, patch] = [pathOf(), details.patch()];
     const ends = expiry.value ? new Date(expiry.value) : null;
-    if (isChanged(expiry) && ends && ends <= new Date()) throw new Error("That time has passed, so the person would be erased at once. Choose a later one.");
     const json = { ...(isChanged(label) && { name: label.value.trim() || null }), ...(isChanged(expiry) && { expires_at: ends }) };
     if (Object.keys(json).length) await api.call("PATCH", path, { action: "Change a person", json });
     if (Object.keys(patch).length) await api.call("PATCH", [...path, "metadata"], { action: "Change details", json: patch });
     await onSaved();
   };
   const retention = gallery.retention_days && ` The gallery also erases people ${gallery.retention_days} days after their latest photo.`;
-  const element = form(
-    "form.stack",
-    () => attempt(outcome, save),
-    field("Name, shown in place of the id", label),
-    details.element,
-    field("Erase on", expiry, ["From then on they match nobody, and are erased for good. Empty means never.", retention]),
-    writable && h("div.row", null, h("button.primary", null, "Save"), outcome),
-  );
+  const erasure = field("Erase on", expiry, ["From then on they match nobody, and are erased for good. Empty means never.", retention]);
+  const buttons = writable && h("div.row", null, h("button.primary", null, "Save"), outcome);
+  const element = form("form.stack", () => attempt(outcome, save), field("Name, shown in place of the id", label), details.element, erasure, buttons);
   element.addEventListener("input", () => show(outcome));
   const saySaved = () => {
     show(outcome, h("small", null, "Saved."));

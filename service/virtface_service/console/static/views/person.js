@@ -3,13 +3,13 @@
 import { linkToPerson, recordState } from "../address.js";
 import { field, h, keepingFocus, name, show } from "../dom.js";
 import { checking } from "../enrol/panel.js";
-import { mayBePhoto, withoutLitter } from "../enrol/groups.js";
+import { planOfOne } from "../enrol/groups.js";
 import { reportsOf } from "../enrol/report.js";
 import { enrolAll } from "../enrol/run.js";
 import { decideWhose } from "../enrol/whose.js";
 import { takePhoto } from "../parts/camera.js";
-import { personLine, storedCrop } from "../parts/crops.js";
-import { askAndDo, confirmDeletion } from "../parts/dialogs.js";
+import { personLine, portrait } from "../parts/crops.js";
+import { askAndDo, confirmDeletion, confirmFaceDeletion } from "../parts/dialogs.js";
 import { acceptDrops, acceptPastes, pickButton, saveFile } from "../parts/files.js";
 import { flagTag } from "../parts/flags.js";
 import { icon } from "../parts/icons.js";
@@ -29,7 +29,8 @@ class PersonPage {
   #photos = h("div");
   #adding = h("div.checking");
   #reports = h("div", { onenrolled: () => this.#act(() => this.#refresh()) });
-  #details = h("div");
+  #edited = false;
+  #details = h("div", { oninput: () => (this.#edited = true), onclick: () => (this.#edited = true) });
   #nearest = h("div");
 
   constructor(api, gallery, person) {
@@ -60,13 +61,13 @@ class PersonPage {
     this.#draw();
   }
 
-  /** After a merge or a new id. Going back must not lead to the id that is gone. */
+  /** After a merge or a new id. Going back must not lead to the id that is gone, and what is not saved yet stays. */
   #become(person) {
     if (!person) return;
     this.person = person;
     if (this.element.isConnected) recordState(linkToPerson(this.gallery.name, person.person));
     this.#draw();
-    this.#drawDetails();
+    if (!this.#edited) this.#drawDetails();
   }
 
   #draw() {
@@ -84,7 +85,8 @@ class PersonPage {
   }
 
   #drawDetails() {
-    const details = detailsForm(this.api, this.gallery, this.person, async () => {
+    this.#edited = false;
+    const details = detailsForm(this.api, this.gallery, this.person, () => this.#path, async () => {
       await this.#refresh();
       this.#drawDetails().saySaved();
     });
@@ -93,14 +95,10 @@ class PersonPage {
   }
 
   #tile(face) {
-    const picture = () => storedCrop(this.api, this.gallery.name, this.person.person, face.has_crop && face.id);
-    const remove = async () => {
-      const rest = this.person.faces.length > 1 ? "The person and their other photos stay." : "It is their last, so they will not be recognised until they get another.";
-      const request = () => this.api.call("DELETE", [...this.#path, "faces", face.id], { action: "Delete a photo" });
-      if (await confirmDeletion("Delete this photo?", rest, request, picture())) await this.#refresh();
-    };
+    const stored = { person: this.person.person, name: this.person.name, face_id: face.id, has_crop: face.has_crop };
+    const remove = async () => (await confirmFaceDeletion(this.api, this.gallery.name, stored)) && this.#refresh();
     const button = this.writable && h("button.quiet", { onclick: () => this.#act(remove) }, "Delete photo");
-    return h("li", null, picture(), h("small", null, day(face.created_at)), face.quality?.flags.map(flagTag), button);
+    return h("li", null, portrait(this.api, this.gallery.name, stored), h("small", null, day(face.created_at)), face.quality?.flags.map(flagTag), button);
   }
 
   async #neighbours() {
@@ -109,25 +107,20 @@ class PersonPage {
     const row = (other) => {
       const merge = async () => this.#become(await askToMerge(api, gallery.name, [person.person, other.person]));
       const alike = threshold != null && other.similarity >= threshold;
-      return h(
-        "li",
-        null,
-        h("a", { href: linkToPerson(gallery.name, other.person) }, personLine(api, gallery.name, other, `similarity ${score(other.similarity, 2)}`)),
-        alike && h("span.tag.warn", null, "Could be mistaken"),
-        this.writable && h("button.small", { "aria-label": `Merge with ${labelOf(other)}`, onclick: () => this.#act(merge) }, "Merge"),
-      );
+      const link = h("a", { href: linkToPerson(gallery.name, other.person) }, personLine(api, gallery.name, other, `similarity ${score(other.similarity, 2)}`));
+      const button = this.writable && h("button.small", { "aria-label": `Merge with ${labelOf(other)}`, onclick: () => this.#act(merge) }, "Merge");
+      return h("li", null, link, alike && h("span.tag.warn", null, "Could be mistaken"), button);
     };
     return candidates.length ? h("ul.choices", null, candidates.map(row)) : h("p.muted", null, "There is nobody to compare them with.");
   }
 
   #add(chosen) {
     return checking(this.#adding, async () => {
-      const files = withoutLitter(chosen).filter(mayBePhoto);
-      if (!files.length) throw new Error("There are no photos among those files.");
+      const { groups: [{ files }], leftOut } = await planOfOne(this.api, this.gallery.name, chosen);
       const group = await decideWhose(this.api, this.gallery.name, { picked: this.person }, files);
       if (!group) return;
       const report = this.reports.add(group.person === this.person.person ? labelOf(this.person) : group.person);
-      enrolAll(this.api, this.gallery.name, { groups: [group] }, report);
+      enrolAll(this.api, this.gallery, { groups: [group], leftOut }, report);
     });
   }
 

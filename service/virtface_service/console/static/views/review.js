@@ -1,46 +1,74 @@
 // What seems wrong in a gallery, side by side: one person under two ids, a photo under the wrong person, a poor photo.
 
 import { linkToPerson } from "../address.js";
-import { h, name, show } from "../dom.js";
-import { personLine, portrait } from "../parts/crops.js";
-import { confirmDeletion } from "../parts/dialogs.js";
+import { latestOnly } from "../api.js";
+import { h, keepingFocus, name } from "../dom.js";
+import { portrait } from "../parts/crops.js";
+import { confirmFaceDeletion } from "../parts/dialogs.js";
 import { flagList } from "../parts/flags.js";
 import { attempt, empty, load } from "../parts/states.js";
 import { count, labelOf, number, oneIn, score } from "../words.js";
 import { askToMerge } from "./merge.js";
 
 const LISTED = 24;
+// After the cards have moved, a click may have been meant for the one that was there.
+const SETTLING = 600;
 const KINDS = { duplicates: "Likely duplicates", mislabelled: "Likely wrong photos", poor: "Poor photos" };
 
-const facesOf = ({ a, b, face, own, resembles }) => [a, b, face, own, resembles].filter(Boolean);
-
-function rates({ people, false_match_rate: measured, expected_false_match_rate: expected, false_matches, pairs, threshold, dismissed }) {
+function rates({ people, false_match_rate: measured, expected_false_match_rate: expected, false_matches, pairs, threshold }) {
   const promised = expected ? `, where the model expects ${oneIn(expected)}` : "";
   const seen = false_matches ? `${oneIn(measured)} pairs of different people match` : `none of ${count(pairs, "pair")} of different people match`;
-  return [
-    measured == null ? `${count(people, "person", "people")} checked.` : `Among these ${number(people)} people, ${seen} at the threshold ${score(threshold)}${promised}.`,
-    dismissed > 0 && ` ${count(dismissed, "dismissed finding is", "dismissed findings are")} left out.`,
-  ];
+  return measured == null ? `${count(people, "person", "people")} checked.` : `Among these ${number(people)} people, ${seen} at the threshold ${score(threshold)}${promised}.`;
 }
 
 class Review {
-  /** Each finding on show, with its card. */
+  element = h("div.stack.review", { tabindex: -1 });
+  #fresh = latestOnly();
+  #dismissed = false;
   #cards = new Map();
-  #counters = {};
+  #settling;
 
-  constructor(api, gallery, review, { recount, again }) {
-    Object.assign(this, { api, gallery, recount, totals: { ...review.totals } });
+  constructor(api, gallery, recount) {
+    Object.assign(this, { api, gallery, recount });
+    this.#run();
+  }
+
+  /** Only the server knows what a change leaves true, so it is asked after each. The cards work on meanwhile. */
+  #run() {
+    const [signal, dismissed] = [this.#fresh(), this.#dismissed];
+    const query = { limit: LISTED, dismissed: dismissed || null };
+    const build = async () => this.#content(await this.api.call("GET", ["galleries", this.gallery, "review"], { action: "Review", query, signal }), dismissed);
+    return keepingFocus(this.element, () => load(this.element, build, { text: "Comparing everyone with everyone else…", signal }));
+  }
+
+  #content(review, dismissed) {
     const builders = { duplicates: this.#duplicate, mislabelled: this.#mislabelled, poor: this.#poor };
+    const before = this.#cards;
+    this.#cards = new Map();
     const group = ([kind, title]) => {
-      const cards = review[kind].map((finding) => this.#card(kind, finding, builders[kind].call(this, finding)));
-      const counter = (this.#counters[kind] = h("small", { role: "status" }));
-      const head = h("div.row", null, h("h2", null, title), counter);
-      return cards.length > 0 && h("section.stack.tight", { "aria-label": title, tabindex: -1 }, head, h("ul.findings", null, cards));
+      const cards = review[kind].map((finding) => {
+        const key = JSON.stringify([finding, dismissed]);
+        return this.#cards.set(key, before.get(key) ?? this.#card(finding, dismissed, builders[kind].call(this, finding))).get(key);
+      });
+      const counter = h("small", null, number(cards.length), review.totals[kind] > cards.length && ` of ${number(review.totals[kind])}, worst first`);
+      return cards.length > 0 && h("section.stack.tight", { "aria-label": title }, h("div.row", null, h("h2", null, title), counter), h("ul.findings", null, cards));
     };
     const groups = Object.entries(KINDS).map(group);
-    const clean = !this.#cards.size && h("div.card", null, empty("check", "Nothing to review", "No likely duplicates, wrong photos or poor photos were found."));
-    this.content = [h("div.row.apart", null, h("p.muted", null, rates(review)), h("button", { onclick: again }, "Review again")), groups, clean];
-    this.#count();
+    const none = dismissed ? empty("check", "Nothing is dismissed", "") : empty("check", "Nothing to review", "No likely duplicates, wrong photos or poor photos were found.");
+    const turn = () => {
+      this.#dismissed = !dismissed;
+      this.#run();
+    };
+    const toggle = (dismissed || review.dismissed > 0) && h("button", { "aria-pressed": String(dismissed), onclick: turn }, `Dismissed: ${number(review.dismissed)}`);
+    if (before.size) this.#settle();
+    const head = h("div.row.apart", null, h("p.muted", null, rates(review)), h("div.row", null, toggle, h("button", { onclick: () => this.#run() }, "Review again")));
+    return [head, groups, !this.#cards.size && h("div.card", null, none)];
+  }
+
+  #settle() {
+    clearTimeout(this.#settling);
+    this.element.classList.add("settling");
+    this.#settling = setTimeout(() => this.element.classList.remove("settling"), SETTLING);
   }
 
   #figure(face, caption) {
@@ -49,14 +77,11 @@ class Review {
     return h("figure", null, portrait(this.api, this.gallery, face), h("figcaption", null, caption && h("small", null, caption), link, id));
   }
 
-  /** An action resolves to a test for the faces that it has changed, or to nothing if it was cancelled. */
+  /** An action resolves to nothing if it was cancelled. */
   #duplicate({ a, b, similarity }) {
-    const merge = async () => {
-      const kept = await askToMerge(this.api, this.gallery, [a.person, b.person]);
-      return kept && ((face) => face.person !== kept.person && [a.person, b.person].includes(face.person));
-    };
+    const merge = () => askToMerge(this.api, this.gallery, [a.person, b.person]);
     const text = h("small", null, `Their nearest photos have a similarity of ${score(similarity, 2)}.`);
-    return { figures: [this.#figure(a), this.#figure(b)], text, action: ["Merge", merge], dismissal: "They are two people" };
+    return { figures: [this.#figure(a), this.#figure(b)], text, actions: { Merge: merge }, dismissal: "They are two people" };
   }
 
   #mislabelled({ face, own, own_similarity, resembles, similarity }) {
@@ -66,78 +91,42 @@ class Review {
       resembles && this.#figure(resembles, `Looks like, ${score(similarity, 2)}`),
     ];
     const text = h("small", null, resembles ? "The first photo looks more like someone else." : "The first photo matches none of this person's others.");
-    return { figures, text, action: ["Remove the first photo", () => this.#remove(face)], dismissal: "It is them" };
+    const actions = { "Remove the first photo": this.#removal(face), ...(own && { "Remove the second photo": this.#removal(own) }) };
+    return { figures, text, actions, dismissal: h("span", null, "The first photo does show ", name(labelOf(face))) };
   }
 
   #poor({ face, flags }) {
-    return { figures: this.#figure(face), text: flagList(flags), action: ["Remove the photo", () => this.#remove(face)], dismissal: "Keep it" };
+    return { figures: this.#figure(face), text: flagList(flags), actions: { "Remove the photo": this.#removal(face) }, dismissal: "Keep it" };
   }
 
-  async #remove(face) {
-    const path = ["galleries", this.gallery, "people", face.person];
-    const { faces } = await this.api.call("GET", path);
-    const rest = faces.length > 1 ? "The person and their other photos stay." : "It is their last, so they will not be recognised until they get another.";
-    const request = () => this.api.call("DELETE", [...path, "faces", face.face_id], { action: "Delete a photo" });
-    return (await confirmDeletion("Delete this photo?", rest, request, personLine(this.api, this.gallery, face))) && ((each) => each.face_id === face.face_id);
+  #removal(face) {
+    return () => confirmFaceDeletion(this.api, this.gallery, face);
   }
 
-  #card(kind, finding, { figures, text, action: [label, action], dismissal }) {
+  #card({ id }, dismissed, { figures, text, actions, dismissal }) {
     const problem = h("div");
-    const dismiss = async () => {
-      await this.api.call("POST", ["galleries", this.gallery, "review", "dismiss"], { action: "Dismiss a finding", json: { id: finding.id } });
-      return () => false;
-    };
-    const settle = (change) =>
-      attempt(problem, async () => {
-        const isChanged = await change();
-        if (isChanged) this.#withdraw(finding, isChanged);
+    const post = (verb, action) => () => this.api.send("POST", ["galleries", this.gallery, "review", verb], { action, json: { id } });
+    const act = async (change) => {
+      if (card.ariaBusy) return;
+      card.ariaBusy = "true";
+      await attempt(problem, async () => {
+        if (!(await change())) return;
+        (card.nextElementSibling ?? this.element).focus({ preventScroll: true });
+        card.remove();
+        this.#settle();
+        this.recount();
+        this.#run();
       });
-    const buttons = [h("button.small", { onclick: () => settle(action) }, label), h("button.small", { onclick: () => settle(dismiss), title: "Dismisses this finding for good" }, dismissal)];
+      card.ariaBusy = null;
+    };
+    const choices = dismissed ? [["Restore", post("restore", "Restore a finding")]] : [...Object.entries(actions), [dismissal, post("dismiss", "Dismiss a finding")]];
+    const buttons = choices.map(([label, change]) => h("button.small", { onclick: () => act(change) }, label));
     const card = h("li.card.finding", { tabindex: -1 }, h("div.figures", null, figures), text, problem, this.api.may("write") && h("div.row", null, buttons));
-    this.#cards.set(finding, { kind, card });
     return card;
-  }
-
-  /** A large gallery's review takes minutes, so it is not run again. Findings that the change has outdated just go. */
-  #withdraw(settled, isChanged) {
-    if (!this.#cards.has(settled)) return;
-    const own = this.#cards.get(settled).card;
-    const [next, section] = [own.nextElementSibling, own.closest("section")];
-    for (const [finding, { kind, card }] of this.#cards) {
-      if (finding !== settled && !facesOf(finding).some(isChanged)) continue;
-      this.#cards.delete(finding);
-      this.totals[kind]--;
-      card.remove();
-    }
-    (next?.isConnected ? next : section).focus({ preventScroll: true });
-    this.#count();
-    this.recount();
-  }
-
-  #count() {
-    for (const [kind, counter] of Object.entries(this.#counters)) {
-      const shown = [...this.#cards.values()].filter((each) => each.kind === kind).length;
-      const total = this.totals[kind];
-      show(counter, total > shown ? `${number(shown)} of ${number(total)}, worst first. Review again to see the next.` : shown ? number(shown) : "All done");
-    }
   }
 }
 
 export function reviewTab(api, gallery, { recount }) {
-  const tab = h("div.stack.review", { tabindex: -1 });
-  if (gallery.threshold == null) {
-    return h("div.card", null, empty("alert", "This gallery cannot be reviewed", "Its model has no measured error rates, so nothing says how alike is too alike."));
-  }
-  const build = async () => {
-    const review = await api.call("GET", ["galleries", gallery.name, "review"], { action: "Review", query: { limit: LISTED } });
-    return new Review(api, gallery.name, review, { recount, again }).content;
-  };
-  const run = () => load(tab, build, { text: "Comparing everyone with everyone else…" });
-  const again = () => {
-    show(tab);
-    tab.focus({ preventScroll: true });
-    run();
-  };
-  run();
-  return tab;
+  if (gallery.threshold != null) return new Review(api, gallery.name, recount).element;
+  return h("div.card", null, empty("alert", "This gallery cannot be reviewed", "Its model has no measured error rates, so nothing says how alike is too alike."));
 }

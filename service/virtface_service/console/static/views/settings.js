@@ -34,9 +34,13 @@ function cost({ threshold, expected_miss_rate, extrapolated }) {
   return `As saved, Identify's threshold is ${score(threshold)}, which turns away ${percent(expected_miss_rate)} of same-person pairs.${estimate}`;
 }
 
-function confirmRetention(days) {
-  const text = `Everyone whose latest photo is more than ${count(days, "day")} old stops matching at once, and is erased. This cannot be undone.`;
-  return askAndDo("Erase people automatically?", h("p", null, text), h("button.danger", null, "Save and erase"), () => true);
+/** The server says when a change would erase anything, and of how many. Resolves to the gallery, or to undefined. */
+function put(api, gallery, json) {
+  const send = (confirm) => api.call("PUT", ["galleries", gallery], { action: "Change a gallery", json, query: { confirm } });
+  return send().catch((error) => {
+    if (error.code !== "confirmation_needed") throw error;
+    return askAndDo("Save and erase?", h("p", null, error.message.split(". ")[0], ". This cannot be undone."), h("button.danger", null, "Save and erase"), () => send(gallery));
+  });
 }
 
 function deletion(api, gallery) {
@@ -45,7 +49,7 @@ function deletion(api, gallery) {
   const remove = async () => {
     const now = await api.call("GET", path);
     const text = `Its ${count(now.people, "person", "people")} and ${count(now.faces, "photo")} are deleted with it.`;
-    const request = () => api.call("DELETE", path, { action: "Delete a gallery" });
+    const request = () => api.call("DELETE", path, { action: "Delete a gallery", query: { confirm: gallery.name } });
     if (await confirmDeletion(`Delete the gallery ${gallery.name}?`, text, request)) location.replace("#galleries");
   };
   const text = gallery.protected ? "The gallery is protected. Turn that off and save, before you can delete it." : ["Erases ", name(gallery.name), " and everyone in it."];
@@ -61,45 +65,31 @@ export function settingsTab(api, first, { recount }) {
     const outcome = h("div.outcome", { role: "status" }, saved && h("small", null, "Saved."));
     const save = async () => {
       const json = Object.fromEntries(Object.entries(all).map(([setting, { read }]) => [setting, read()]).filter(([setting, value]) => value !== gallery[setting]));
-      if (json.retention_days && json.retention_days < (gallery.retention_days ?? Infinity) && !(await confirmRetention(json.retention_days))) return;
       // The same request would bring back a gallery that has been deleted meanwhile.
       await api.call("GET", path);
-      draw(await api.call("PUT", path, { action: "Change a gallery", json }), true);
+      const now = await put(api, gallery.name, json);
+      if (now) draw(now, true);
       recount();
     };
     const setting = (key, label, hint) => field(label, all[key].input, hint);
     const button = h("button.primary", null, "Save");
-    const settings = form(
-      "form.stack",
-      () => attempt(outcome, save),
-      h(
-        "div.split",
-        null,
-        section(
-          "Strictness",
-          setting("fpir", "Strangers whom Identify names by mistake", "A stricter setting also turns away more enrolled people."),
-          setting("fmr", "Strangers who pass as one given person", "For a program that checks a photo against one person."),
-          h("p.cost", null, cost(gallery)),
-        ),
-        section(
-          "Safeguards",
-          setting("unique", "One person for each face", "Refuses to enrol a face that matches someone else."),
-          setting("require_liveness", "Live faces only", "A print or a screen matches nobody. It is meant for a camera's frames."),
-          setting("protected", "Protect from deletion", "People and their photos can still be deleted."),
-          !api.may("admin") && h("small", null, "Only an admin key can turn a safeguard off."),
-        ),
-      ),
-      section(
-        "What is kept",
-        h(
-          "div.split",
-          null,
-          setting("store_crops", "Keep face crops", "They let you see who is enrolled, and move to a better model later. A change applies to new photos only."),
-          setting("retention_days", "Erase people after this many days", ["Counted from each person's latest photo.", !api.may("admin") && " It takes an admin key."]),
-        ),
-      ),
-      api.may("write") && h("div.row", null, button, outcome),
-    );
+    const strictness = [
+      setting("fpir", "Strangers whom Identify names by mistake", "A stricter setting also turns away more enrolled people."),
+      setting("fmr", "Strangers who pass as one given person", "For a program that checks a photo against one person."),
+      h("p.cost", null, cost(gallery)),
+    ];
+    const safeguards = [
+      setting("unique", "One person for each face", "Refuses to enrol a face that matches someone else."),
+      setting("require_liveness", "Live faces only", "A print or a screen matches nobody. It is meant for a camera's frames."),
+      setting("protected", "Protect from deletion", "People and their photos can still be deleted."),
+      !api.may("admin") && h("small", null, "Only an admin key can turn a safeguard off."),
+    ];
+    const kept = [
+      setting("store_crops", "Keep face crops", "They let you see who is enrolled, and move to a better model later. Turning this off erases them."),
+      setting("retention_days", "Erase people after this many days", ["Counted from each person's latest photo.", !api.may("admin") && " It takes an admin key."]),
+    ];
+    const sections = [h("div.split", null, section("Strictness", strictness), section("Safeguards", safeguards)), section("What is kept", h("div.split", null, kept))];
+    const settings = form("form.stack", () => attempt(outcome, save), sections, api.may("write") && h("div.row", null, button, outcome));
     settings.addEventListener("input", () => show(outcome));
     show(tab, settings, api.may("admin") && deletion(api, gallery));
     if (saved) button.focus();

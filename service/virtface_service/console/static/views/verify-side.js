@@ -1,7 +1,7 @@
 // One photo of a pair: which of its faces is meant, and what was noticed about that face.
 
 import { h, show } from "../dom.js";
-import { apart, cropFile, faceButtons, facesIn } from "../parts/face-choice.js";
+import { faceButtons, facesIn, pointOf } from "../parts/face-choice.js";
 import { flagList } from "../parts/flags.js";
 import { PhotoSlot } from "../parts/photo.js";
 import { failure } from "../parts/states.js";
@@ -24,14 +24,9 @@ export class Side {
     this.notes = h("section.stack.tight", { "aria-label": `Notes on the ${label.toLowerCase()}` });
   }
 
-  /** Liveness is judged from a face's surroundings, so the photo is sent whole wherever a rule can name the face. */
-  request() {
-    const { file } = this.slot;
-    const query = { [`liveness_${this.letter}`]: file.liveness };
+  get query() {
     const face = this.#faces?.[this.#chosen];
-    const rule = face ? this.#ruleFor(face) : this.#chosen;
-    if (face && !rule) return { file: cropFile(face, this.#chosen + 1, file), query: { ...query, [`aligned_${this.letter}`]: true } };
-    return { file, query: { ...query, [`face_${this.letter}`]: rule } };
+    return { [`liveness_${this.letter}`]: this.slot.file.liveness, [`face${face ? "_at" : ""}_${this.letter}`]: face ? pointOf(face) : this.#chosen };
   }
 
   clear() {
@@ -47,16 +42,14 @@ export class Side {
     const used = result[`face_${this.letter}`];
     const draw = () => {
       const faces = this.#faces ?? [];
-      const gaps = faces.map((each) => apart(each.box, used.box));
-      const index = faces[this.#chosen] ? this.#chosen : gaps.indexOf(Math.min(...gaps));
-      // The answer for a crop knows nothing of the photo that it came from.
-      const face = faces[index] ?? used;
+      const gaps = faces.map(({ box }) => Math.hypot(box.x - used.box.x, box.y - used.box.y));
+      const index = gaps.indexOf(Math.min(...gaps));
       const others = faces.map(({ box }, n) => n !== index && { box, kind: "spare", onclick: () => this.#choose(n) });
-      this.slot.mark([...others.filter(Boolean), { ...face, kind: result.match ? "same" : "other" }]);
+      this.slot.mark([...others.filter(Boolean), { ...used, kind: result.match ? "same" : "other" }]);
       const seen = faces.length || used.faces_seen;
       const buttons = faces.length ? faceButtons(faces, index, (n) => this.#choose(n)) : this.#ruleButtons();
       const choice = seen > 1 && [h("small", null, `This photo has ${seen} faces. Choose the one to compare:`), buttons];
-      this.#say(choice, flagList(face.quality.flags, used.liveness));
+      this.#say(choice, flagList(used.quality.flags, used.liveness, this.slot.file));
     };
     draw();
     if (this.#faces || used.faces_seen < 2 || !this.api.may("read")) return;
@@ -65,13 +58,6 @@ export class Side {
     if (signal.aborted) return;
     this.#faces = faces;
     draw();
-  }
-
-  #ruleFor(face) {
-    const others = this.#faces.filter((each) => each !== face);
-    if (others.every((each) => face.quality.size > 1.05 * each.quality.size)) return "largest";
-    const offCentre = ({ box }) => box.width * apart(box, { x: 0, y: 0, ...this.slot.size });
-    return others.every((each) => offCentre(face) + face.box.width / 4 < offCentre(each)) ? "center" : null;
   }
 
   /** All that a `match` key can choose by, since it may not list a photo's faces. */

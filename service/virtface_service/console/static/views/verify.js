@@ -23,14 +23,25 @@ function evidence(calibration, { match, similarity }) {
   return `Among pairs of different people, ${bound} ${oneIn(rate)} score this high.`;
 }
 
+/** Why the verdict does not follow from the similarity, if it does not. */
+function overruled(calibration, { match, similarity, threshold, flags, face_a, face_b, same_picture }) {
+  if (match) return null;
+  if (flags.some((flag) => flag.code === "not_live")) return "A face did not pass the liveness check";
+  if (calibration && [face_a, face_b].some((face) => face.quality.flags.some((flag) => flag.code === "doubtful_face"))) return "A picture may not show a human face";
+  return (same_picture || similarity >= threshold) && "Both faces are the very same picture";
+}
+
 function reasons(calibration, result) {
   const { match, similarity, threshold, flags } = result;
-  if (flags.some((flag) => flag.code === "not_live")) return ["A face did not pass the liveness check, so the similarity does not count."];
+  const cause = overruled(calibration, result);
+  if (cause) return [`${cause}, so the similarity does not count.`];
   if (similarity == null) return [`The similarity ${match ? "reaches" : "is under"} the threshold.`];
-  const comparison = ["Similarity ", h("b", null, score(similarity)), ` ${match ? "reaches" : "is under"} the threshold of ${score(threshold)}.`];
+  const digits = match ? 3 : ([3, 4, 5].find((n) => score(similarity, n) !== score(threshold, n)) ?? 6);
+  const comparison = ["Similarity ", h("b", null, score(similarity, digits)), ` ${match ? "reaches" : "is under"} the threshold of ${score(threshold, digits)}.`];
   if (result.same_picture) return [comparison, "Both faces are the very same picture, so this proves nothing."];
   // The curves are those of good photos.
-  if (isRaised(flags)) return [comparison, "The threshold was raised, because both photos are poor."];
+  const why = flags.some((flag) => flag.code === "both_poor") ? "both photos are poor" : "this model tells such faces apart badly";
+  if (isRaised(flags)) return [comparison, `The threshold was raised, because ${why}.`];
   return [comparison, calibration && result.false_match_rate != null && evidence(calibration, result)];
 }
 
@@ -53,7 +64,7 @@ export class VerifyView {
   #notes = h("div.pair-notes");
   #chart = h("div");
   #slider = h("div");
-  #similarity = null;
+  #result = null;
 
   constructor(api, served) {
     Object.assign(this, { api, served });
@@ -66,21 +77,13 @@ export class VerifyView {
         }),
     );
     const slots = this.sides.map((side) => side.slot);
-    this.element = h(
-      "div.stack",
-      null,
-      heading("Verify", "Do two photos show the same person? Neither photo is stored."),
-      h(
-        "div.verify",
-        null,
-        h("div.split.photos", null, slots.map((slot) => slot.element)),
-        h("div.notes", null, this.sides.map((side) => side.notes), this.#notes),
-        h("section.result", { "aria-label": "Result" }, h("div.card", null, this.#verdict), h("div.card.scale", null, this.#chart, this.#slider)),
-      ),
-    );
+    const notes = h("div.notes", null, this.sides.map((side) => side.notes), this.#notes);
+    const result = h("section.result", { "aria-label": "Result" }, h("div.card", null, this.#verdict), h("div.card.scale", null, this.#chart, this.#slider));
+    const body = h("div.verify", null, h("div.split.photos", null, slots.map((slot) => slot.element)), notes, result);
+    this.element = h("div.stack", null, heading("Verify", "Do two photos show the same person? Neither photo is stored."), body);
     acceptPastes(this.element, (files) => (slots.find((slot) => slot.isEmpty) ?? slots[1]).take(files));
     const adopt = () => {
-      this.strictness = strictness(served.now.calibration, { onInput: () => this.#draw(), onChange: () => this.#compare() });
+      this.strictness = strictness(served.now.calibration, { onInput: () => this.#draw(true), onChange: () => this.#compare(), before: this.strictness });
       show(this.#slider, api.may("read") && this.strictness.element);
       this.#startOver();
     };
@@ -89,7 +92,7 @@ export class VerifyView {
   }
 
   #clear() {
-    this.#similarity = null;
+    this.#result = null;
     this.#draw();
     show(this.#notes);
     for (const side of this.sides) side.clear();
@@ -104,9 +107,13 @@ export class VerifyView {
     this.#compare();
   }
 
-  #draw(threshold = this.strictness.setting().threshold) {
-    const { calibration } = this.served.now;
-    show(this.#chart, calibration ? curves(calibration, { threshold, similarity: this.#similarity }) : caution(withCode(UNCALIBRATED)));
+  /** Only the server can say how far it raises a threshold, so one that is raised does not follow the `sliding`. */
+  #draw(sliding) {
+    const [{ calibration }, result] = [this.served.now, this.#result];
+    const raised = result && isRaised(result.flags);
+    const threshold = (result && (raised || !sliding) ? result : this.strictness.setting()).threshold;
+    const unknown = result && (overruled(calibration, result) || (raised && result.similarity == null));
+    show(this.#chart, calibration ? curves(calibration, unknown ? {} : { threshold, raised, similarity: result?.similarity }) : caution(withCode(UNCALIBRATED)));
   }
 
   async #compare() {
@@ -118,9 +125,9 @@ export class VerifyView {
       // If the model has changed, this starts over with its curves.
       await this.served.refresh({ signal });
       if (signal.aborted) return;
-      const [a, b] = this.sides.map((side) => side.request());
+      const [a, b] = this.sides;
       const query = { ...this.strictness.setting().query, ...a.query, ...b.query };
-      const request = { action: "Verify", files: { image_a: a.file, image_b: b.file }, query, crops: true, signal };
+      const request = { action: "Verify", files: { image_a: a.slot.file, image_b: b.slot.file }, query, crops: true, signal };
       this.#showResult(await this.api.call("POST", ["verify"], request), signal);
     } catch (error) {
       if (signal.aborted) return;
@@ -130,8 +137,8 @@ export class VerifyView {
   }
 
   #showResult(result, signal) {
-    this.#similarity = result.similarity;
-    this.#draw(result.threshold);
+    this.#result = result;
+    this.#draw();
     show(this.#verdict, verdict(this.served.now.calibration, result));
     show(this.#notes, flagList(result.flags.filter((flag) => flag.code !== "several_faces")));
     for (const side of this.sides) side.showFace(result, signal);
