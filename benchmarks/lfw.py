@@ -79,7 +79,9 @@ def _on_other_people(name: str, pack: Pack, faces: LabelledFaces) -> Iterator[Fi
     """Without the margin, which is for people who are more alike than these."""
     margin = pack.calibration.margin
     for fmr in RATES:
-        found = error_rates(faces.embeddings, faces.labels, decide(pack, fmr=fmr, relief=margin).threshold).false_matches.value
+        found = error_rates(
+            faces.embeddings, faces.labels, decide(pack, fmr=fmr, relief=margin).threshold
+        ).false_matches.value
         yield Figure(f"{name}, K to Z: false matches at fmr={fmr}", found, fmr / 2, fmr * 2)
     for size, least in LEAST_NAMED.items():
         named, admitted = _galleries(faces, size, decide_search(pack, people=size, relief=margin).threshold)

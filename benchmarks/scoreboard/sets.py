@@ -23,6 +23,7 @@ CHILDREN = ("0-2", "3-9")
 ADULTS = ("20-29", "30-39", "40-49", "50-59", "60-69", "70+")
 _NUAA_STEP = 10
 """Neighbouring frames of a session are nearly the same picture."""
+_MOST_COPIES = 500
 _STEPS = ("align", "assess", "confirm", "decode", "defects", "detect")
 
 
@@ -140,8 +141,11 @@ def regions_of(*some: Shots) -> Regions | None:
 
 def filed_once(shots: Shots) -> Shots:
     """Without pictures that a set has under two names, since matching those is right."""
-    alike = np.triu((shots.vectors @ shots.vectors.T > 0.6) & (shots.people[:, None] != shots.people))
-    copies = [pair for pair in np.argwhere(alike) if same_picture(*(shots.faces[n].crop for n in pair))]
+    rows = np.flatnonzero(shots.found)
+    vectors, people = np.array([shots.faces[n].embedding for n in rows]), shots.people[rows]  # Alike for every pack.
+    scores = np.triu((vectors @ vectors.T) * (people[:, None] != people))
+    alike = rows[np.argwhere(scores > max(0.6, np.sort(scores, axis=None)[-_MOST_COPIES]))]
+    copies = [pair for pair in alike if same_picture(*(shots.faces[n].crop for n in pair))]
     return shots.only(np.setdiff1d(np.arange(len(shots)), copies))
 
 

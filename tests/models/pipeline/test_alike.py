@@ -2,8 +2,10 @@
 
 import csv
 import io
+import json
 import tarfile
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,13 +14,14 @@ from tests.conftest import SHARED, require
 from virtface_models import Embedding
 from virtface_models.faces import Defects
 from virtface_models.packs.catalog import named_manifest, pack_names
+from virtface_models.packs.curves import Calibration
 from virtface_models.packs.pack import Pack
 from virtface_models.packs.regions import FEWEST_PEOPLE, fit_regions
 from virtface_models.pipeline.decide import decide
 from virtface_models.pipeline.pair_rule import PairRule, judge
 from virtface_models.pipeline.person import references
 
-RELEASED = {"sface": "e4306bb3bcd2", "virtface-s1": "cc3bf4cf3c0e", "virtface-s2": "98ae369808c6"}
+RELEASED = json.loads((Path(__file__).parents[2] / "released/0.2.0/calibrations.json").read_bytes())
 
 
 def unit(vectors):
@@ -32,16 +35,18 @@ def files_of(name):
 
 
 @pytest.mark.parametrize("name", pack_names())
-def test_a_released_copy_gets_the_new_curve_and_a_users_own_gets_no_margin(name, monkeypatch):
-    shipped = named_manifest(name)
-    own = shipped.calibration.with_margin(0)
-    as_released = shipped.model_copy(update={"calibration": own, "regions": None})
-    assert Pack(as_released, None).calibration == own
-    monkeypatch.setattr(type(own), "id", property(lambda _: RELEASED[name]))
-    pack = Pack(as_released, None)
-    assert (pack.calibration.margin, pack.current.regions) == (shipped.calibration.margin, shipped.regions)
-    assert decide(pack).threshold > own.threshold_for(1e-4) + 0.04
-    assert pack.manifest.calibration.margin == 0
+def test_a_released_copy_gets_the_new_curve_and_a_users_own_gets_no_margin(name):
+    shipped, released = named_manifest(name), Calibration(**RELEASED[name])
+    own = released.model_copy(update={"tail_slope": 20})
+    copy, calibrated = (
+        Pack(shipped.model_copy(update={"calibration": c, "regions": None}), None) for c in (released, own)
+    )
+    assert (copy.calibration, copy.current.regions) == (shipped.calibration, shipped.regions)
+    assert decide(copy, relief=copy.calibration.margin).threshold == pytest.approx(
+        released.threshold_for(1e-4), abs=1e-5
+    )
+    assert decide(copy).threshold > released.threshold_for(1e-4) + 0.04
+    assert (copy.manifest.calibration, calibrated.calibration) == (released, own)
 
 
 def test_regions_are_found_without_labels_and_raise_only_the_pairs_within_one():

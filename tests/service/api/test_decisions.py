@@ -9,9 +9,13 @@ from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.variants import load, save
+from tests.models.pipeline.test_alike import RELEASED
 from tests.service.api.conftest import conforms, in_process, refused
 from tests.service.stored import embedding, fill_gallery
 from virtface_models import Decision, Flag, Verification
+from virtface_models.packs.catalog import load_pack
+from virtface_models.packs.curves import Calibration
+from virtface_models.pipeline.decide import decide
 from virtface_service import answers
 from virtface_service.api.auth import match_keys
 from virtface_service.deployment import Deployment
@@ -43,7 +47,9 @@ def codes(answer):
 def test_a_match_key_sees_nothing_of_a_raised_threshold(http, ada, ada_again):
     door, pair = http.key("match", "staff"), {"image_a": ada, "image_b": ada_again}
     plain = http.post("/v1/verify", files=pair).json()
-    decision = {name: plain[name] for name in Decision.model_fields}
+    decision = {name: plain[name] for name in Decision.model_fields} | {
+        "threshold": decide(http.deployment.engine.pack).threshold
+    }
     for route, body in (("/v1/verify?gallery=staff", {"files": pair}), (f"{STAFF}/people/p3/verify", {"content": ada})):
         full, seen = (conforms(Verification, http.post(route, headers=key, **body).json()) for key in ({}, door))
         assert "crowded" in codes(full)
@@ -138,3 +144,17 @@ def test_each_decision_gets_a_line_with_its_true_score_and_is_counted(http, capl
     assert grown["virtface_decisions_total", "verify_person", "match" if claim["match"] else "no_match"] == 1
     assert sum(value for key, value in grown.items() if key[:2] == ("virtface_decisions_total", "identify")) == 2
     assert grown["virtface_flags_total", "crowded"] == 1 + sum("crowded" in codes(face) for face in faces)
+
+
+def test_a_deployment_made_with_a_released_curve_shows_and_uses_the_new_one(tmp_path):
+    shipped = load_pack("virtface-s1")
+    earlier = shipped.remeasured(tmp_path / "pack", calibration=Calibration(**RELEASED[shipped.name]))
+    with Deployment(data_dir=tmp_path, model=earlier) as deployment:
+        deployment.galleries.put("staff", {})
+    with in_process(tmp_path, model=None) as http:
+        assert (
+            http.get("/v1/model").json()["calibration"]["id"]
+            == shipped.calibration.id
+            != earlier.manifest.calibration.id
+        )
+        assert http.get("/v1/galleries/staff").json()["threshold"] == shipped.calibration.threshold_for(1e-4)

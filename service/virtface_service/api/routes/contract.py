@@ -1,13 +1,16 @@
 """What a route declares once, for the server and for OpenAPI alike: the scope it needs, its body and its errors."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
+from inspect import iscoroutine
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Request
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.routing import APIRoute
 
+from virtface_models.answer import Answer
 from virtface_service.answers import ERRORS, STATUSES, Problem
 from virtface_service.api.auth.access import SCHEMES, Caller, KeyCheck
 from virtface_service.api.decision_log import DecisionLog
@@ -24,7 +27,7 @@ _BODY_ERRORS = ("request_timeout", "too_large", "unsupported_format")
 
 
 class _Route(APIRoute):
-    """Describes the query and the body that the endpoint's own parameters read."""
+    """Describes the query and the body that the endpoint's own parameters read, and reads them in their order."""
 
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         super().__init__(path, endpoint, **options)
@@ -37,6 +40,32 @@ class _Route(APIRoute):
                 errors = (*_BODY_ERRORS, "invalid_image") if isinstance(reader, Form) else _BODY_ERRORS
                 self.responses = dict(sorted((self.responses | problems(*errors)).items()))
 
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        """Each dependency takes only the request. FastAPI's general solver would cost a fifth of an identification."""
+        wants = self.dependant
+        readers = [
+            (each.name, asynccontextmanager(read) if isinstance(read, Form | Changes) else read)
+            for each in wants.dependencies
+            if (read := each.call)
+        ]
+
+        async def handle(request: Request) -> Response:
+            given = {field.name: request.path_params[field.alias] for field in wants.path_params}
+            given[wants.request_param_name or ""] = request
+            given[wants.response_param_name or ""] = response = Response(status_code=self.status_code or 200)
+            async with AsyncExitStack() as bodies:
+                for name, read in readers:
+                    reading = read(request)
+                    given[name or ""] = await (reading if iscoroutine(reading) else bodies.enter_async_context(reading))
+                given.pop("", None)
+                answer = await self.endpoint(**given)
+            if isinstance(answer, Answer):
+                body = answer.__pydantic_serializer__.to_json(answer, exclude_unset=True)
+                return Response(body, response.status_code, media_type="application/json")
+            return answer or response
+
+        return handle
+
 
 Router = partial(APIRouter, route_class=_Route, generate_unique_id_function=lambda route: route.name)
 
@@ -45,7 +74,6 @@ def needs(scope: Scope, *errors: str, answers: dict[int, Any] | None = None) -> 
     """A route decorator's arguments. The key is checked before any other dependency, and so before the body is read."""
     return {
         "dependencies": [Depends(KeyCheck(scope))],
-        "response_model_exclude_unset": True,
         "responses": (answers or {}) | problems(*errors, *_KEY_ERRORS, scope=scope),
         "openapi_extra": {"x-scope": scope, "security": [{name: []} for name in SCHEMES]},
     }

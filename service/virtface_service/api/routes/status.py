@@ -16,7 +16,7 @@ async def get_model(call: Call) -> Model:
     engine = call.deployment.engine
     return Model(
         id=engine.pack.id,
-        **engine.pack.manifest.model_dump(include=set(Model.model_fields)),
+        **engine.pack.current.model_dump(include=set(Model.model_fields)),
         detector=engine.detector,
         device=engine.device,
         runtime=engine.runtime,
