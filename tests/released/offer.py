@@ -112,7 +112,7 @@ def command_answers(samples, folder):
         "galleries list": ("galleries", "list", *data),
         "galleries erase-expired": ("galleries", "erase-expired", *data),
         "reembed, a dry run": ("reembed", "--model", folder / "calibrated", "--dry-run", *data),
-        "reembed": ("reembed", "--model", folder / "calibrated", *data),
+        "reembed": ("reembed", "--model", folder / "calibrated", "--force", *data),
         "keys create": ("keys", "create", "door", "--scope", "match", "--gallery", "staff", *data),
         "keys revoke": ("keys", "revoke", key["id"], *data),
         "keys list": ("keys", "list", *data),

@@ -27,11 +27,6 @@ YUNET = HubFile(
     revision="3cc26e7f1014a5ee5d74a42acee58bafc9d0a310",
 )
 
-_EARLIER_SOURCES = (
-    "LFW (Huang and others, 2007), names A to J, in a recompressed copy",
-    "people held out of its training data",
-)
-
 PACKS_FOLDER = Path(__file__).parent
 _log = logging.getLogger("virtface.models")
 
@@ -78,11 +73,11 @@ def bundled_notice(pack: Pack) -> str:
 
 
 def is_as_shipped(pack: Pack) -> bool:
-    """Whether it is a named pack whose curves are ours, of this release or an earlier one."""
+    """Whether it is a named pack whose curves are ours. Every release has given them the same `source`."""
     if pack.name not in pack_names() or pack.calibration is None:
         return False
     shipped = named_manifest(pack.name).calibration
-    return pack.calibration.source in (shipped and shipped.source, *_EARLIER_SOURCES)
+    return shipped is not None and pack.calibration.source == shipped.source
 
 
 def named_manifest(name: str) -> Manifest:

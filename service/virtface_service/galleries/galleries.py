@@ -5,8 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
@@ -24,6 +23,7 @@ from virtface_service.jobs import check_wanted, note_progress
 from virtface_service.store import change_log, face_rows, gallery_rows, pack_rows, person_rows
 from virtface_service.store.gallery_rows import GalleryRow
 
+T = TypeVar("T")
 _log = logging.getLogger("virtface.models")
 _PURGE_BATCH = 1000
 
@@ -42,7 +42,7 @@ class Galleries(UseCase):
         if values.get("retention_days") and erase_expired(self._database, only=name):
             row = self._find(name)
         if values.get("store_crops") is False and not created:
-            self._in_batches(partial(_erase_some_crops, name=name))
+            self._in_batches(_erase_some_crops, name)
             self._database.flush_erasures()
         if values.get("require_liveness"):
             warn_of_missing_weights()
@@ -83,13 +83,13 @@ class Galleries(UseCase):
         with self._database.reading() as connection:
             deleted = gallery_rows.ids(connection, deleted=True)
         for gallery_id in deleted:
-            self._in_batches(partial(gallery_rows.purge_some, gallery_id=gallery_id, batch=_PURGE_BATCH))
+            self._in_batches(_purge_some, gallery_id)
         self._database.flush_erasures()
 
-    def _in_batches(self, erase_some: Callable[[Connection], bool]) -> None:
+    def _in_batches(self, erase_some: Callable[[Connection, T], bool], gallery: T) -> None:
         while True:
             with self._database.writing() as connection:
-                if not erase_some(connection):
+                if not erase_some(connection, gallery):
                     return
             note_progress()
             time.sleep(0.01)  # Another process gets SQLite's lock only if it finds it free.
@@ -146,6 +146,10 @@ def _require_confirmed(gallery: GalleryRow, confirm: str | None, people: int, lo
     if people and validation.plain_text(confirm or "", "confirm") != gallery.name:
         cure = "To go on, set `confirm` to the gallery's name, or give the command --yes."
         raise ConfirmationNeeded(f"{loss} Nothing was changed. {cure}", people=people)
+
+
+def _purge_some(connection: Connection, gallery_id: int) -> bool:
+    return gallery_rows.purge_some(connection, gallery_id, _PURGE_BATCH)
 
 
 def _erase_some_crops(connection: Connection, name: str) -> bool:

@@ -28,8 +28,9 @@ def virtface(run_virtface, tmp_path, old_pack, monkeypatch):
 def folder(samples, tmp_path):
     for person, source in (("Zoe\u0308", "s1"), ("bob\x1b[2J", "s5")):
         (tmp_path / "people" / person).mkdir(parents=True)
-        for name in ("1.png", "3.png"):
-            shutil.copy(samples / source / name, tmp_path / "people" / person / name)
+        shutil.copy(samples / source / "1.png", tmp_path / "people" / person)
+        # To the tiny pack, another real photo could be another person.
+        Image.open(samples / source / "1.png").rotate(2).save(tmp_path / "people" / person / "3.png")
     return tmp_path / "people"
 
 
