@@ -52,6 +52,8 @@ def rows(options: Options) -> Iterator[Row]:
     yield Row(work, f"{more:,.0f} MB", f"{faces:,} faces: {less:,.0f} MB", f"{ratio:.2f}×")
     work = f"Training: a step of a head of {classes:,} classes, a tenth sampled"
     yield speed_row(work, _head_step(classes, 0.1), "all classes", _head_step(classes, 1.0))
+    work, (ours, sorting) = "Training: the host's time for a step's head of 2,000,000 classes", host_seconds(2_000_000)
+    yield speed_row(work, ours, "drawing without replacement", sorting)
 
 
 def _write_records(folder: Path, photos: Path, count: int) -> None:
@@ -73,7 +75,9 @@ def _train(source: Path, steps: int) -> tuple[float, float, float]:
     """Packs the set, loads every batch of an epoch and trains on the last. Gives CPU seconds, and the peak MB."""
     torch.set_num_threads(1)
     recipe = load_recipe("small", ["schedule.epochs=1", "schedule.first_source_epochs=0", "schedule.batch_size=256"])
-    split = Split([open_faces(source, size=recipe.backbone.size, cache_dir=source.parent / "cache")], recipe.data)
+    split = Split(
+        [open_faces(source, size=recipe.backbone.size, cache_dir=source.parent / "cache", aligned=True)], recipe.data
+    )
     batches = Batches(split, recipe.schedule, recipe.seed, CPU)
     learner = Learner(recipe, build_backbone(recipe.backbone), split.classes, CPU)
     started = time.process_time()
@@ -91,10 +95,33 @@ def _head_step(classes: int, sample_rate: float) -> float:
 
     def step() -> None:
         optimizer.zero_grad()
-        classifier(torch.randn(128, 128, requires_grad=True), random.integers(classes, size=128), random).backward()
+        classifier.sample(labels := random.integers(classes, size=128), random)
+        classifier(torch.randn(128, 128, requires_grad=True), labels).backward()
+        classifier.collect_gradient()
         optimizer.step()
 
     return _median_seconds(step, 3)
+
+
+def host_seconds(classes: int) -> tuple[float, float]:
+    """What the CPU does for the `gpu` recipe's head while a device computes: here `meta`, which computes nothing."""
+    recipe, random, world = load_recipe("gpu"), np.random.default_rng(0), World(torch.device("meta"))
+    rate, labels = recipe.head.sample_rate, random.integers(classes, size=recipe.schedule.batch_size)
+    with world.device:
+        classifier = Classifier(build_head(recipe.head), classes, 512, world, sharded=True, sample_rate=rate)
+        features = torch.empty(len(labels), 512, requires_grad=True)
+    optimizer = class_optimizer(classifier.vectors, recipe.optimizer, sampled=True)
+
+    def step() -> None:
+        classifier.sample(labels, random)
+        classifier(features, labels).backward()
+        classifier.collect_gradient()
+        optimizer.step()
+
+    def draw() -> None:
+        np.union1d(labels, random.choice(classes, round(classes * rate), replace=False, shuffle=False))
+
+    return _median_seconds(step, 21), _median_seconds(draw, 3)
 
 
 def _median_seconds(work: Callable[[], object], rounds: int) -> float:

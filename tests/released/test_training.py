@@ -43,7 +43,7 @@ def test_recipes_keep_their_names_keys_and_choices(recorded, tmp_path):
     def is_taken(words):
         """A recipe is checked first, so a complaint about --out, or about this machine, means that it passed."""
         notes = virtface("train", *words.split(" ", 2), "--data", tmp_path, "--out", out)[2]
-        return out.name in notes or ("cuda" in words and "GPU" in notes)
+        return out.name in notes or (("cuda" in words or words.startswith("gpu")) and "GPU" in notes)
 
     assert not is_taken("smoke --set head.nonsense=1")
     assert [words for words in sorted(recorded("recipes")) if not is_taken(words)] == []

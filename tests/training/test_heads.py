@@ -6,6 +6,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from virtface_training import VirtualSoftmax
 from virtface_training.heads import build_head
 from virtface_training.recipes.settings import HeadSpec
 from virtface_training.step.classifier import Classifier
@@ -65,7 +66,7 @@ def assert_follows(head, formula, dtype=torch.float64):
         features = (size * torch.randn(len(LABELS), DIMENSION, dtype=dtype)).requires_grad_()
         head.vectors.data = torch.randn(CLASSES, DIMENSION, dtype=dtype)
         inputs = (features, head.vectors)
-        found, expected = head(features, LABELS, np.random.default_rng(0)), formula(*inputs)
+        found, expected = head(features, LABELS), formula(*inputs)
         torch.testing.assert_close(found, expected)
         torch.testing.assert_close(torch.autograd.grad(found, inputs), torch.autograd.grad(expected, inputs))
 
@@ -90,7 +91,7 @@ class NormAcrossTheBatch(nn.Module):
         super().__init__()
         self.vectors = classifier().vectors
 
-    def forward(self, features, labels, random):
+    def forward(self, features, labels):
         virtual = self.vectors[labels].norm(dim=0) * features.norm(dim=1, keepdim=True)
         return functional.cross_entropy(torch.cat([features @ self.vectors.T, virtual], 1), torch.tensor(labels))
 
@@ -113,7 +114,7 @@ def test_the_check_fails_on_each_widely_copied_mistake(wrong, complaint):
 def test_the_virtual_loss_bottoms_out_at_ln_2():
     head = classifier(classes=DIMENSION)
     head.vectors.data = 10 * torch.eye(DIMENSION)
-    loss = head(10 * torch.eye(DIMENSION), np.arange(DIMENSION), np.random.default_rng(0))
+    loss = head(10 * torch.eye(DIMENSION), np.arange(DIMENSION))
     assert loss.item() == pytest.approx(math.log(2), abs=1e-4)
 
 
@@ -136,6 +137,26 @@ def test_the_other_heads_follow_their_formulas(options, logits_of):
     assert_follows(classifier(**options), loop_of(logits_of))
 
 
+@pytest.mark.parametrize("options", [{}, ANGLED, {"angle": 60, "margin": 0.1}])
+def test_the_module_for_any_loop_gives_the_trainers_loss_and_gradients(options):
+    module, labels = VirtualSoftmax(DIMENSION, CLASSES, **options), torch.from_numpy(LABELS)
+    assert [weight.shape for weight in module.parameters()] == [(CLASSES, DIMENSION)]
+
+    def loss(features, vectors):
+        logits = torch.func.functional_call(module, {"weight": vectors}, (features, labels))
+        assert logits.shape == (len(LABELS), CLASSES + 1)
+        return functional.cross_entropy(logits, labels)
+
+    assert_follows(classifier(**options), loss)
+
+
+def test_the_module_refuses_what_it_could_only_misread():
+    with pytest.raises(TypeError):
+        VirtualSoftmax(128, 1000, 24)
+    with pytest.raises(ValueError, match="angle"):
+        VirtualSoftmax(128, 10, angle=1000)
+
+
 def test_a_scaled_and_weighted_virtual_head_mixes_the_two_losses():
     def formula(features, vectors):
         inputs = (16 * functional.normalize(features), functional.normalize(vectors))
@@ -149,12 +170,14 @@ def test_sampling_drops_only_negative_classes_and_keeps_the_virtual_logit_exact(
     head = classifier(sample_rate=0.1, classes=200, **options).double()
     head.vectors.data = torch.randn(200, DIMENSION, dtype=torch.float64)
     features = torch.randn(len(LABELS), DIMENSION, dtype=torch.float64)
-    loss = head(features, LABELS, np.random.default_rng(0))
+    head.sample(LABELS, np.random.default_rng(0))
+    loss = head(features, LABELS)
     loss.backward()
+    head.collect_gradient()
 
     kept = head.vectors.grad.coalesce().indices()[0].tolist()
     assert set(LABELS) <= set(kept)
-    assert 20 <= len(kept) <= 24
+    assert 12 <= len(kept) <= 38
     expected = plain_loop(features, head.vectors[kept], [kept.index(y) for y in LABELS], logits_of)
     torch.testing.assert_close(loss, expected)
     torch.testing.assert_close(head.vectors.grad.to_dense(), *torch.autograd.grad(expected, head.vectors))

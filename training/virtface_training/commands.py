@@ -79,7 +79,7 @@ def train(
     else:
         chosen = load_recipe(recipe or ("finetune" if init else "small"), settings or ())
         require_torch()
-    from virtface_models.packs.pack import Pack
+    from virtface_training.run.outcome import advice
     from virtface_training.run.trainer import train as run
 
     outcome = run(chosen, data, out, init=init, resume=resume)
@@ -92,8 +92,7 @@ def train(
             say(line)
         if outcome.pack is not None:
             say(f"Report: {outcome.report}")
-            worth_serving = outcome.helped or Pack.load(outcome.pack).manifest.fine_tuning is None
-            say(f"Serve it: virtface serve --model {outcome.pack}" if worth_serving else f"Pack: {outcome.pack}")
+            say(advice(outcome.pack))
     if outcome.pack is None:
         raise typer.Exit(_STOPPED_BY_SIGNAL)
 
@@ -128,8 +127,16 @@ def export(
 
 
 def try_training(device: str, scratch: Path) -> dict[str, Any]:
-    """The training part of `virtface check`."""
+    """The training part of `virtface check`, in its own process: beside FAISS, PyTorch's OpenMP crashes on macOS."""
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
     require_torch()
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(_try_training, device, scratch).result()
+
+
+def _try_training(device: str, scratch: Path) -> dict[str, Any]:
     from virtface_training.run import trial
 
     return trial.try_training(device, scratch)

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from unittest.mock import Mock
 
 import pytest
@@ -35,9 +37,13 @@ def test_without_torch_it_times_a_photo_and_says_how_to_add_training(monkeypatch
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
-def test_each_part_says_why_it_failed():
-    status, output = run("--device", "cuda")
-    assert status == 2
+@pytest.mark.slow
+def test_each_part_says_why_it_failed_and_torch_never_meets_faiss():
+    script = """import atexit, sys, virtface_service.cli as cli
+atexit.register(lambda: print({"faiss", "torch"} & set(sys.modules))); cli.main()"""
+    done = subprocess.run([sys.executable, "-c", script, "check", "--device", "cuda"], capture_output=True, text=True)
+    output = done.stdout
+    assert (done.returncode, output.splitlines()[-1]) == (2, "{'faiss'}")
     assert "Serving: FAILED" in output
     assert "Training: FAILED. PyTorch finds no CUDA GPU" in output
 

@@ -6,8 +6,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.conftest import SHARED, require
+from virtface_models import FaceEngine
 from virtface_models.errors import InvalidRequest
+from virtface_models.imaging.crops import encode_crop
 from virtface_training.data.pair_sets import read_pair_set
+from virtface_training.data.recordio import RecordCrops
 from virtface_training.data.sources import open_faces
 from virtface_training.data.split import Split
 from virtface_training.recipes.settings import DataSpec
@@ -79,6 +83,19 @@ def test_the_same_number_in_two_sets_is_two_people(photos_each, tmp_path):
     sets = [open_faces(tmp_path / name, size=16, cache_dir=tmp_path / "cache") for name in ("one", "other")]
     split = Split(sets, DataSpec())
     assert (split.classes, split.held_out_people) == (15, 5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("aligned", [None, False])
+def test_records_of_whole_photos_are_aligned_and_those_of_crops_are_not(aligned, tmp_path):
+    require((case := SHARED / "cases/models/unaligned-recordio").is_dir(), "needs the records in ../shared/cases")
+    photos = [RecordCrops(case / "train.rec").photo(index) for index in range(1, 7)]
+    engine = FaceEngine()
+    crops = np.stack([engine.face(photo).crop for photo in photos])
+    for name, images in (("photos", photos), ("crops", [*map(encode_crop, crops)]))[: 2 if aligned is None else 1]:
+        write_records(tmp_path / name, {n: record(n, image) for n, image in enumerate(images)})
+        faces = open_faces(tmp_path / name, size=112, cache_dir=tmp_path / "cache", aligned=aligned)
+        assert np.array_equal(faces.read(np.arange(6)), crops)
 
 
 def test_damaged_records_are_counted(tmp_path):

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from virtface_models.evaluation.scores import accepted_at
-from virtface_training.recipes.settings import HeadSpec, PackSpec, Recipe
+from virtface_models.packs.catalog import named_manifest
+from virtface_training.recipes.settings import HeadSpec, Recipe
 from virtface_training.run.checkpoint import Checkpoint
 from virtface_training.run.folder import RunFolder
 from virtface_training.run.report import describe_pull, write_report
@@ -21,10 +22,11 @@ def embeddings(noise):
 
 def report(tmp_path, *, title="run", history=(), after=None, labels=LABELS, before=None, summary=()):
     (tmp_path / "log.jsonl").write_text("".join(json.dumps(row) + "\n" for row in history))
-    recipe = Recipe(pack=PackSpec().model_copy(update={"name": title}))
+    recipe = Recipe()
+    manifest = named_manifest("sface").model_copy(update={"name": title, "recipe": recipe.model_dump(mode="json")})
     checkpoint = Checkpoint(recipe, None, {}, {}, 0, "", None if before is None else {"clean": torch.tensor(before)})
     after = embeddings(0.5) if after is None else after
-    write_report(RunFolder(tmp_path), checkpoint, after, labels, np.linspace(20, 60, 99), summary)
+    write_report(RunFolder(tmp_path), checkpoint, after, labels, np.linspace(20, 60, 99), summary, manifest)
     return (tmp_path / "report.html").read_text()
 
 
@@ -38,6 +40,7 @@ def test_a_fine_tuning_run_shows_before_and_after_and_every_curve(tmp_path):
     misses = [f"{1 - accepted_at(embeddings(noise), LABELS, [1e-3])[1e-3]:.1%}" for noise in (0.5, 0.9)]
     assert re.findall(r"[\d.]+%", row) == misses
     assert "<td>1e-4</td>" not in page
+    assert re.search(r"schedule.epochs</td>\s*<td>12<", page)
     assert page.count("<figure>") == 9
     assert all(text in page for text in ("Poor camera", "median 40°", "&lt;lfw&gt;", "&lt;b&gt;", "&lt;i&gt;"))
     assert not re.search("<b>|<i>|<script|<img|http:|https:", page)

@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 import torch
 
+from tests.models.tiny_packs import tiny_pack
 from virtface_models.evaluation.calibrate import measure_calibration
+from virtface_training.run.export import ACCEPTED, ACCEPTED_BY_SFACE
+from virtface_training.run.outcome import advice
 from virtface_training.run.verdict import may_inherit, verdict
 
 
@@ -33,6 +36,23 @@ def test_the_verdict_follows_the_interval(before, after, helped, advice):
     assert found.helped is helped
     assert advice in found.verdict
     assert found.verdict.count("95% interval") == len(after)
+
+
+@pytest.mark.parametrize(
+    ("noise", "accuracy", "tuned", "said"),
+    [
+        (0.4, {ACCEPTED: 0.99}, None, "Serve it"),
+        (0.4, {ACCEPTED: 0.99, ACCEPTED_BY_SFACE: 0.98}, None, "Serve it"),
+        (0.4, {ACCEPTED: 0.9, ACCEPTED_BY_SFACE: 0.98}, None, "sface does better"),
+        (9.0, {ACCEPTED: 0.6}, None, "would turn away 100%"),
+        (0.4, {ACCEPTED: 0.3}, {"helped": True, "verdict": ""}, "would turn away 70%"),
+        (0.4, {ACCEPTED: 0.99}, {"helped": None, "verdict": ""}, "did not beat"),
+    ],
+)
+def test_only_a_pack_of_use_is_advised(tmp_path, noise, accuracy, tuned, said):
+    curves = measure_calibration(*faces(noise), source="held out")
+    tiny_pack(tmp_path, calibration=curves, accuracy=accuracy, fine_tuning=tuned)
+    assert said in advice(tmp_path)
 
 
 def test_a_gain_on_a_handful_of_people_is_not_believed():

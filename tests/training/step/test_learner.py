@@ -10,14 +10,15 @@ from torch.utils._pytree import tree_leaves
 
 from virtface_models.errors import InvalidRequest
 from virtface_models.evaluation.scores import accepted_at
+from virtface_training import VirtualSoftmax
 from virtface_training.backbones import build_backbone
 from virtface_training.data import augment
 from virtface_training.recipes.reader import load_recipe
-from virtface_training.recipes.settings import AugmentSpec, CameraSpec, ScheduleSpec
+from virtface_training.recipes.settings import AugmentSpec, CameraSpec, OptimizerSpec, ScheduleSpec
 from virtface_training.step.batches import Batch
 from virtface_training.step.learner import Learner
 from virtface_training.step.muon import orthogonalise
-from virtface_training.step.optimizers import rate_factor
+from virtface_training.step.optimizers import class_optimizer, rate_factor
 from virtface_training.step.world import World
 
 TINY = ["backbone.size=32", "backbone.widths=[8,16]", "backbone.blocks=[0,1]", "backbone.dimension=16"]
@@ -46,7 +47,7 @@ def weights(learner):
     [
         ["run.precision=float32"],
         ["run.precision=bfloat16", "optimizer.name=adamw", *SAMPLED],
-        ["run.precision=float16", "optimizer.name=sgd", "optimizer.clip_norm=5"],
+        ["run.precision=float16", "optimizer.name=sgd", "optimizer.clip_norm=5", *SAMPLED],
     ],
 )
 def test_steps_fit_a_batch(device, settings):
@@ -96,6 +97,20 @@ def test_a_replicated_backbone_is_compiled_whole(process_group):
     assert convolutions == [4]
 
 
+@pytest.mark.slow
+def test_the_module_compiles_whole_and_is_replicated_and_keeps_float32_under_autocast(process_group):
+    torch.manual_seed(0)
+    head = VirtualSoftmax(16, 10, scale=24, angle=45, margin=0.25)
+    features, labels = torch.randn(8, 16).bfloat16(), torch.arange(8)
+    expected = head(features.float(), labels)
+    (gradient,) = torch.autograd.grad(torch.nn.functional.cross_entropy(expected, labels), head.weight)
+    wrapped = torch.nn.parallel.DistributedDataParallel(torch.compile(head, backend="eager", fullgraph=True))
+    with torch.autocast("cpu", torch.bfloat16):
+        logits = wrapped(features, labels)
+    torch.nn.functional.cross_entropy(logits, labels).backward()
+    torch.testing.assert_close((logits, head.weight.grad), (expected, gradient))
+
+
 class CpuWork(TorchDispatchMode):
     """Notes each operation that touches a CPU tensor, but for uploads and scalars such as Adam's step count."""
 
@@ -108,6 +123,9 @@ class CpuWork(TorchDispatchMode):
         self.operations += 1
         touched = [t for t in tree_leaves((args, kwargs, result)) if isinstance(t, torch.Tensor)]
         upload = operation in (torch.ops.aten._to_copy.default, torch.ops.aten.lift_fresh.default)
+        blocks = operation is torch.ops.aten._to_copy.default and args[0].is_cpu and not kwargs.get("non_blocking")
+        if blocks or "_coalesce." in str(operation):
+            self.found.append(f"waits in {operation}")
         if not upload and any(t.device.type == "cpu" and t.ndim for t in touched):
             self.found.append(str(operation))
         return result
@@ -117,12 +135,13 @@ class CpuWork(TorchDispatchMode):
     "settings",
     [
         ["head.angle=45", "head.margin=0.2", "schedule.accumulate=2"],
-        [],
+        [*SAMPLED, "schedule.accumulate=2"],
         ["head.name=arcface", "optimizer.name=adamw"],
         ["camera.noise=8", "finetune.anchor=1", "optimizer.name=sgd"],
     ],
 )
-def test_no_tensor_of_a_step_stays_on_the_cpu(settings):
+def test_no_tensor_of_a_step_stays_on_the_cpu_and_the_host_waits_for_none(settings):
+    """On `meta`, reading a value back fails."""
     learner, faces = learner_on("meta", "run.precision=float32", "optimizer.clip_norm=1", *settings), batch()
     with CpuWork() as work:
         figures = learner.gradients(faces, 0)
@@ -148,7 +167,23 @@ def test_a_sampled_step_moves_only_the_sampled_classes():
     learner.step(batch(), 0, 1.0)
     moved = (learner.classifier.vectors != before).any(1)
     assert moved[:8].all()
-    assert 20 <= moved.sum() <= 28
+    assert 16 <= moved.sum() <= 32
+
+
+def test_sampled_classes_move_as_under_sparse_adam_and_go_on_from_its_moments():
+    torch.manual_seed(0)
+    theirs = torch.nn.Parameter(torch.randn(20, 4))
+    ours, spec = copy.deepcopy(theirs), OptimizerSpec(head_rate=0.1, head_decay=0)
+    reference, optimizer = torch.optim.SparseAdam([theirs], lr=0.1), class_optimizer(ours, spec, sampled=True)
+    for number in range(6):
+        theirs.grad = ours.grad = (torch.randn(20, 4) * (torch.rand(20, 1) < 0.5)).to_sparse(1)
+        if number == 3:
+            optimizer.load_state_dict(
+                optimizer.state_dict() | {"state": copy.deepcopy(reference.state_dict()["state"])}
+            )
+        reference.step()
+        optimizer.step()
+    torch.testing.assert_close(ours, theirs)
 
 
 @pytest.mark.parametrize("shape", [(8, 40), (40, 8)])
@@ -194,7 +229,7 @@ def test_a_photo_is_not_measured_against_its_own_poor_copy():
     assert accepted_at(vectors, np.array([0, 0, 1, 1]), [1e-3], references=vectors) == {1e-3: 0.5}
 
 
-@pytest.mark.parametrize("head", [[], ["head.name=arcface"]])
+@pytest.mark.parametrize("head", [SAMPLED, ["head.name=arcface"]])
 def test_accumulated_passes_make_the_same_step(head):
     same = ["augment.enabled=false", "finetune.freeze_batchnorm=true", "optimizer.name=sgd", "run.precision=float32"]
     whole, parts = (learner_on("cpu", *same, *head, f"schedule.accumulate={count}") for count in (1, 4))

@@ -62,9 +62,9 @@ class FaceSet:
 
     def read(self, indices: NDArray[np.int64]) -> Pixels:
         """Copy out N × size × size × RGB. Any number of threads may call this at once."""
+        indices = np.asarray(indices, np.int64)
         if len(indices) and not 0 <= np.min(indices) <= np.max(indices) < len(self):
             raise IndexError(f"this set has {len(self)} faces")
-        crops = np.empty((len(indices), self.size, self.size, 3), np.uint8)
         starts = [int(index) * self._row_bytes for index in indices]
         # A lasting map would count every page ever touched as resident. This one is dropped with the batch.
         with mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
@@ -74,9 +74,8 @@ class FaceSet:
                 for start in starts:
                     before = start % mmap.PAGESIZE
                     mapped.madvise(mmap.MADV_WILLNEED, start - before, before + self._row_bytes)
-            for crop, start in zip(crops, starts, strict=True):
-                crop.data.cast("B")[:] = mapped[start : start + self._row_bytes]
-        return crops
+            # One call, in which NumPy lets go of Python's lock, so that the thread that feeds the GPU runs on.
+            return np.frombuffer(mapped, np.uint8).reshape(-1, self.size, self.size, 3).take(indices, 0)
 
 
 class CropSource(Protocol):

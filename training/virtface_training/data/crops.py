@@ -62,17 +62,20 @@ class FolderCrops:
         return person, scaled(crop, size)
 
 
-def crop_check(photos: list[Path]) -> Callable[[Image.Image], bool] | None:
+def crop_check(
+    count: int, photo_at: Callable[[int], Path | bytes], *, presumed: bool = False
+) -> Callable[[Image.Image], bool] | None:
     """None for raw photos. For ready crops, a check of each one, which detects only at sizes not yet vouched for.
 
-    Where the detector finds the face tells them apart. Shape alone cannot: photos may be square.
+    Where the detector finds the face tells them apart. Shape alone cannot: photos may be square. Where it finds
+    none, they are crops only if that is `presumed`.
     """
     detector = load_detector(detector_file())
     by_width: defaultdict[int, list[float]] = defaultdict(list)
     faceless = 0
-    for path in random.Random(0).sample(photos, min(_SAMPLE, len(photos))):
+    for index in random.Random(0).sample(range(count), min(_SAMPLE, count)):
         try:
-            with open_photo(path, Limits()) as photo:
+            with open_photo(photo_at(index), Limits()) as photo:
                 square = photo.width == photo.height
                 distance = _distance(photo.view(photo.width // CROP_SIZE)[0], detector) if square else math.inf
         except VirtfaceError:
@@ -84,7 +87,7 @@ def crop_check(photos: list[Path]) -> Callable[[Image.Image], bool] | None:
     distances = [distance for group in by_width.values() for distance in group]
     if distances and not _are_aligned(distances):
         return None
-    if faceless > len(distances):
+    if faceless > len(distances) and not presumed:
         raise InvalidRequest(
             f"No face was found in {faceless} of {faceless + len(distances)} sampled images, so it is unknown whether "
             "they are aligned crops. If they are, add --set data.aligned=true; if not, --set data.aligned=false."

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+from PIL import Image
 
+from virtface_models.engine import FaceEngine
 from virtface_models.errors import InvalidImage, InvalidRequest
 from virtface_models.faces import Pixels
 from virtface_training.data.crops import decode_crop, scaled
@@ -21,6 +23,9 @@ _LONGEST = 32 << 20
 
 
 class RecordCrops:
+    engine: FaceEngine | None = None
+    """Aligns each record, in a set of whole photos."""
+
     def __init__(self, path: Path) -> None:
         self.skipped: list[tuple[str, str]] = []
         self._path = path
@@ -48,7 +53,11 @@ class RecordCrops:
             return None
         if not labels[0].is_integer() or labels[0] < 0:
             raise InvalidImage(f"The label {labels[0]} is no person's number.")
-        return str(int(labels[0])), scaled(decode_crop(image), size)
+        crop = Image.fromarray(self.engine.face(image, strict=True).crop) if self.engine else decode_crop(image)
+        return str(int(labels[0])), scaled(crop, size)
+
+    def photo(self, index: int) -> bytes:
+        return self._record(index)[1]
 
     def _drop_table_of_people(self) -> None:
         """Record 0 may hold no photo, but the key at which the photos end and a table of people begins."""

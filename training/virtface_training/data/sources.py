@@ -7,6 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from virtface_models.engine import FaceEngine
 from virtface_models.errors import InvalidRequest, NotFound
 from virtface_models.terminal import Progress
 from virtface_training.data.cache import CropSource, FaceSet, cached_faces
@@ -22,7 +23,7 @@ def open_faces(
 ) -> FaceSet:
     """Open `source/<person>/<photo>`, a `.rec` file or a folder with `train.rec`, as crops of `size` pixels.
 
-    `aligned` says whether a folder holds ready crops or raw photos. Left out, the detector decides.
+    `aligned` says whether it holds ready crops or raw photos. Left out, the detector decides.
     """
     source = source.resolve()
     if not source.exists():
@@ -32,15 +33,18 @@ def open_faces(
     home = cache_dir / hashlib.sha256(os.fsencode(source)).hexdigest()[:16]
     records = source if source.suffix == ".rec" else source / "train.rec"
     if records.is_file():
-        state = state_of([records, records.with_suffix(".idx")])
+        state = state_of([records, records.with_suffix(".idx")], aligned)
     else:
         photos, loose = list_people(source)
         state = state_of((path for _, path in photos), aligned, loose)
 
     def crops() -> CropSource:
         if records.is_file():
-            return RecordCrops(records)
-        check = crop_check([path for _, path in photos]) if aligned is None else None
+            packed = RecordCrops(records)
+            if not (crop_check(len(packed), packed.photo, presumed=True) if aligned is None else aligned):
+                packed.engine = FaceEngine()
+            return packed
+        check = crop_check(len(photos), lambda index: photos[index][1]) if aligned is None else None
         workspace = home / "aligned"
         if aligned or check:
             shutil.rmtree(workspace, ignore_errors=True)

@@ -1,6 +1,5 @@
 """Joins the sources by person, and holds some people out of training, with all their photos."""
 
-import hashlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +7,7 @@ from numpy.typing import NDArray
 
 from virtface_models.errors import InvalidRequest
 from virtface_models.faces import Pixels
+from virtface_models.packs.manifest import name_hash
 from virtface_training.data.cache import FaceSet
 from virtface_training.recipes.settings import DataSpec
 
@@ -19,7 +19,7 @@ _MOST_PHOTOS_HELD_OUT = 20
 class Split:
     """Faces are numbered through the sources in order. Held-out people are measured on the first source alone.
 
-    `known` are the `known_people` of the run that made the starting weights. None of them is held out.
+    `known` are the hashed names of those whom the starting weights saw. None of them is held out.
     """
 
     def __init__(self, sources: Sequence[FaceSet], spec: DataSpec, known: NDArray[np.int64] | None = None) -> None:
@@ -28,7 +28,7 @@ class Split:
         self.fingerprint = "+".join(source.fingerprint for source in sources)
 
         # Ordered by a hash of the name, so that a person stays held out under another seed and as the data grows.
-        names = sorted({source.namespace + name for source in sources for name in source.people}, key=_digest)
+        names = sorted({source.namespace + name for source in sources for name in source.people}, key=name_hash)
         number = {name: index for index, name in enumerate(names)}
         person = np.concatenate(
             [np.array([number[s.namespace + name] for name in s.people])[s.labels] for s in sources]
@@ -42,9 +42,9 @@ class Split:
                 f"learn from, half to measure on), and the data has {len(measurable)}, of {len(names)} in all. "
                 "Add people as <person>/<photo> folders."
             )
-        hashes = np.array([int.from_bytes(_digest(name)[:8], signed=True) for name in names], np.int64)
+        hashes = np.array([int.from_bytes(name_hash(name)[:8], signed=True) for name in names], np.int64)
         known = hashes[:0] if known is None else known
-        new = measurable[~np.isin(hashes[measurable], known)]
+        new = measurable[~np.isin(hashes[measurable] >> 32, known >> 32)]  # A pack keeps only the upper halves.
         if len(new) < _ENOUGH_TO_CALIBRATE:
             raise InvalidRequest(
                 f"The starting model was trained on all but {len(new)} of these people, and measuring it takes "
@@ -72,6 +72,8 @@ class Split:
         self.people_unused = len(names) - len(trained) - len(held_out)
 
     def read(self, faces: NDArray[np.int64]) -> Pixels:
+        if len(self._sources) == 1:
+            return self._sources[0].read(faces)
         size = self._sources[0].size
         crops = np.empty((len(faces), size, size, 3), np.uint8)
         for source, start in zip(self._sources, self._starts, strict=False):
@@ -95,5 +97,9 @@ class Split:
         return lines
 
 
-def _digest(name: str) -> bytes:
-    return hashlib.sha256(name.encode(errors="surrogatepass")).digest()
+def to_manifest(known: NDArray[np.int64]) -> str:
+    return np.unique(known >> 32).astype(">i4").tobytes().hex()
+
+
+def from_manifest(trained_on: str) -> NDArray[np.int64]:
+    return np.frombuffer(bytes.fromhex(trained_on), ">i4").astype(np.int64) << 32

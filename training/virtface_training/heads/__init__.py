@@ -6,7 +6,7 @@ from virtface_training.heads.arcface import ArcFace
 from virtface_training.heads.cosface import CosFace
 from virtface_training.heads.head import Head
 from virtface_training.heads.softmax import Softmax
-from virtface_training.heads.virtual import VirtualSoftmax
+from virtface_training.heads.virtual import Virtual
 from virtface_training.recipes.settings import HeadSpec
 
 
@@ -14,7 +14,7 @@ def build_head(spec: HeadSpec) -> Head:
     given = spec.model_dump(include={"scale", "margin"}, exclude_none=True)
     match spec.name:
         case "virtual":
-            return VirtualSoftmax(spec.scale, spec.angle, spec.margin or 0.0, spec.virtual_weight, spec.clip)
+            return Virtual(spec.scale, spec.angle, spec.margin or 0.0, spec.virtual_weight, spec.clip)
         case "softmax":
             return Softmax(spec.scale)
         case "cosface":

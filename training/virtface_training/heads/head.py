@@ -4,6 +4,7 @@ from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 
 class Logits(NamedTuple):
@@ -22,6 +23,12 @@ class Head(Protocol):
 
     def losses(self, logits: Logits) -> Tensor:
         """One loss for each face."""
+
+
+def to_scale(features: Tensor, vectors: Tensor, scale: float | None) -> tuple[Tensor, Tensor]:
+    if scale is None:
+        return features, vectors
+    return scale * functional.normalize(features), functional.normalize(vectors)
 
 
 def cross_entropy(own: Tensor, rivals: Tensor) -> Tensor:

@@ -120,7 +120,8 @@ class FinetuneSpec(Spec):
 
 
 class PackSpec(Spec):
-    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")] = "custom"
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}(\{id\})?$")] = "custom-{id}"
+    """`{id}` becomes the start of the pack's id."""
     description: str = ""
     licence: str = "The terms of its training data"
     training_data: str = ""
@@ -129,7 +130,7 @@ class PackSpec(Spec):
 
 
 class RunSpec(Spec):
-    """Where and how long this start of the run works. Only these may change on a resume."""
+    """Where and how long this start of the run works. These may change on a resume."""
 
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"

@@ -12,7 +12,8 @@ from torch import Tensor
 from virtface_models.errors import InvalidRequest, Unavailable
 from virtface_training.recipes.settings import Recipe
 
-FORMAT_VERSION = 2  # 1 has fewer recipe keys, and neither the weight average nor the starting manifest
+FORMAT_VERSION = 3
+"""2 has no `{id}` in a name. 1 also has fewer recipe keys, and neither the weight average nor the starting manifest."""
 CHECKPOINT = "checkpoint.pt"
 
 

@@ -3,6 +3,7 @@
 import logging
 import tempfile
 import warnings
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -14,18 +15,22 @@ from torch.nn import functional
 
 from virtface_models.cpus import available_cpus
 from virtface_models.errors import InvalidPack
-from virtface_models.evaluation.calibrate import measure_calibration
+from virtface_models.evaluation.calibrate import cautious_end, measure_calibration
 from virtface_models.evaluation.poor_pairs import measure_pair_curves
 from virtface_models.evaluation.scores import accepted_at
 from virtface_models.faces import Floats, Pixels
+from virtface_models.labelled.bulk import read_ahead
+from virtface_models.packs.catalog import DEFAULT, SFACE, load_pack
 from virtface_models.packs.manifest import Manifest
 from virtface_models.packs.pack import Pack, Preprocessing, require_empty, write_pack
 from virtface_models.packs.regions import fit_regions
 from virtface_models.pipeline.embed import Embedder
+from virtface_models.terminal import progress
 from virtface_training.backbones import build_backbone
 from virtface_training.backbones.mirrored import Mirrored
 from virtface_training.data.augment import as_images
 from virtface_training.data.crops import scaled
+from virtface_training.data.split import to_manifest
 from virtface_training.run.checkpoint import read_checkpoint
 from virtface_training.run.folder import HELD_OUT
 from virtface_training.run.validation import held_out_embeddings
@@ -35,6 +40,7 @@ INHERITED = "the curves of"
 """How the `source` of an inherited calibration begins."""
 _OWN = "people held out of its training data"
 LEAST_COSINE = 0.9999
+ACCEPTED, ACCEPTED_BY_SFACE = "held_out_accepted_at_fmr_1e-3", "held_out_accepted_by_sface_at_fmr_1e-3"
 
 
 def export_onnx(backbone: nn.Module, size: int) -> bytes:
@@ -78,8 +84,12 @@ def export_pack(source: Path, folder: Path, measured: dict[str, Tensor] | None =
             export_onnx(network, size),
             input=Preprocessing(size=size, channels="RGB", mean=(127.5,) * 3, std=(127.5,) * 3),
             licence=checkpoint.licence,
+            # Without the keys that name this machine's files.
+            recipe=checkpoint.recipe.model_dump(mode="json", exclude={"run": True, "data": {"pair_sets"}}),
+            trained_on="" if checkpoint.known_people is None else to_manifest(checkpoint.known_people.numpy()),
             **spec.model_dump(exclude={"mirror", "licence"}),
         )
+        name = spec.name.replace("{id}", draft.id[:6])
         held_out = _held_out(source, checkpoint.data)
         if not (least := agreement(draft, network, held_out[0] if held_out else None)) >= LEAST_COSINE:
             raise InvalidPack(
@@ -87,11 +97,15 @@ def export_pack(source: Path, folder: Path, measured: dict[str, Tensor] | None =
                 "written. The checkpoint is whole. If the recipe sets pack.half, resume with --set pack.half=false."
             )
         if held_out is None:
-            return draft.copy_to(folder)
+            return draft.remeasured(folder, name=name)
         crops, labels = held_out
         embedder = Embedder(draft, device="cpu", threads=available_cpus())
         embeddings = _embed_crops(embedder, crops)
-        accuracy = {"held_out_accepted_at_fmr_1e-3": round(accepted_at(embeddings, labels, [1e-3])[1e-3], 4)}
+        compared = {ACCEPTED: embeddings}
+        with suppress(InvalidPack):  # A damaged copy of sface must not cost a run its pack.
+            if SFACE.local():
+                compared[ACCEPTED_BY_SFACE] = served_embeddings(load_pack(DEFAULT), crops)
+        accuracy = {key: round(accepted_at(each, labels, [1e-3])[1e-3], 4) for key, each in compared.items()}
         pair_curves = measure_pair_curves(crops, labels, partial(_embed_crops, embedder))
         tuned, calibration, regions = None, None, fit_regions(embeddings, labels)
         if checkpoint.before is not None:
@@ -103,9 +117,11 @@ def export_pack(source: Path, folder: Path, measured: dict[str, Tensor] | None =
                 origin = f"{INHERITED} {start.name}, which was measured on {start.calibration.source}"
                 calibration = start.calibration.model_copy(update={"source": origin})
                 pair_curves, regions = pair_curves or start.pair_curves, regions or start.regions
-        calibration = calibration or measure_calibration(embeddings, labels, source=_OWN)
+        if calibration is None:
+            calibration = cautious_end(measure_calibration(embeddings, labels, source=_OWN), embeddings, labels)
         return draft.remeasured(
             folder,
+            name=name,
             calibration=calibration,
             pair_curves=pair_curves,
             regions=regions,
@@ -119,8 +135,16 @@ def served_embeddings(pack: Pack, crops: Pixels, *, exact: bool = False) -> Floa
 
 
 def _embed_crops(embedder: Embedder, crops: Pixels) -> Floats:
-    parts = np.array_split(crops, len(crops) // 256 + 1)
-    return np.concatenate([embedder([Image.fromarray(crop) for crop in part]) for part in parts])
+    """On all cores: the embedder gives each caller one."""
+    threads, parts = available_cpus(), np.array_split(crops, len(crops) // 32 + 1)
+    embedded: list[Floats] = []
+    with progress("Embedding") as advance:
+        for rows in read_ahead(
+            embedder, ([*map(Image.fromarray, part)] for part in parts), threads=threads, ahead=2 * threads
+        ):
+            embedded.append(rows)
+            advance(len(embedded), len(parts))
+    return np.concatenate(embedded)
 
 
 def _held_out(source: Path, fingerprint: str) -> tuple[Pixels, np.ndarray] | None:

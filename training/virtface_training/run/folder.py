@@ -8,7 +8,7 @@ from filelock import FileLock, Timeout
 
 from virtface_models.errors import InvalidRequest
 from virtface_training.recipes.settings import PackSpec
-from virtface_training.run.checkpoint import CHECKPOINT
+from virtface_training.run.checkpoint import CHECKPOINT, read_checkpoint
 
 HELD_OUT = "held-out.npz"
 _LOCK = ".lock"
@@ -41,9 +41,10 @@ class RunFolder:
             self.lock.acquire(timeout=0)
         except Timeout:
             raise InvalidRequest(f"Another run is working in {self.path}. Stop it, or choose another --out.") from None
-        if self.checkpoint.exists() and not resume:
+        # A run that failed in its first steps, as for lack of memory, has nothing to lose.
+        if self.checkpoint.exists() and not resume and read_checkpoint(self.checkpoint).step:
             raise InvalidRequest(f"{self.path} holds an earlier run. Add --resume to go on, or choose another --out.")
-        return self.checkpoint.exists()
+        return resume and self.checkpoint.exists()
 
     def note_export(self, step: int, spec: PackSpec) -> None:
         """Called once the pack and the report are both whole."""

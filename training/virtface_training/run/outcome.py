@@ -6,14 +6,17 @@ from typing import Any, Self
 
 from virtface_models.packs.curves import Calibration
 from virtface_models.packs.pack import Pack
+from virtface_models.pipeline.decide import DEFAULT_FMR
 from virtface_models.terminal import note
 from virtface_training.data.split import Split
 from virtface_training.run.checkpoint import read_checkpoint
-from virtface_training.run.export import INHERITED, export_pack
+from virtface_training.run.export import ACCEPTED, ACCEPTED_BY_SFACE, INHERITED, export_pack
 from virtface_training.run.folder import RunFolder
 from virtface_training.run.report import write_report
 from virtface_training.run.validation import PAIRS, Validation, class_angles
 from virtface_training.step.learner import Learner
+
+_MOST_MISSED = 0.5
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,9 @@ def conclude(folder: RunFolder, learner: Learner, split: Split, validation: Vali
     manifest = export_pack(folder.checkpoint, folder.pack, embeddings).manifest
     tuned = manifest.fine_tuning
     summary = [*split.describe(), *([tuned.verdict] if tuned else _accuracy(after))]
+    if (by_sface := manifest.accuracy.get(ACCEPTED_BY_SFACE)) is not None:
+        size = manifest.input.size
+        summary.append(f"On the same clean {size} px crops, sface misses {1 - by_sface:.1%} at that rate.")
     if checkpoint.step < steps:
         summary.append(f"The time ran out at step {checkpoint.step:,} of {steps:,}. Add --resume to go on.")
     if earlier:
@@ -56,7 +62,7 @@ def conclude(folder: RunFolder, learner: Learner, split: Split, validation: Vali
     if manifest.calibration is not None:
         summary.append(describe_thresholds(manifest.calibration))
     angles = class_angles(learner, split, checkpoint.learner["classes"])
-    write_report(folder, checkpoint, embeddings["clean"].numpy(), validation.labels, angles, summary)
+    write_report(folder, checkpoint, embeddings["clean"].numpy(), validation.labels, angles, summary, manifest)
     folder.note_export(checkpoint.step, checkpoint.recipe.pack)
     helped = tuned.helped if tuned else None
     return Outcome(checkpoint.step, steps, summary, folder.pack, folder.report, before, after, helped)
@@ -69,6 +75,22 @@ def _accuracy(accepted: dict[str, float]) -> list[str]:
     ]
 
 
+def advice(folder: Path) -> str:
+    """To serve the pack only if it is of use, and no worse than what it would replace."""
+    manifest = Pack.load(folder).manifest
+    curves, tuned, accepted = manifest.calibration, manifest.fine_tuning, manifest.accuracy.get(ACCEPTED, 0)
+    missed = max(1 - accepted, (curves.miss_rate(curves.threshold_for(DEFAULT_FMR)) or 0) if curves else 1)
+    if missed > _MOST_MISSED:
+        objection = f"at the default false-match rate it would turn away {missed:.0%} of same-person pairs"
+    elif tuned and not tuned.helped:
+        objection = "it did not beat the model that it started from"
+    elif not tuned and accepted < manifest.accuracy.get(ACCEPTED_BY_SFACE, 0):
+        objection = "sface does better on the same people"
+    else:
+        return f"Serve it: virtface serve --model {folder}"
+    return f"Pack: {folder}. It is not worth serving: {objection}."
+
+
 def describe_thresholds(calibration: Calibration) -> str:
     if calibration.source.startswith(INHERITED):
         return (
@@ -77,5 +99,6 @@ def describe_thresholds(calibration: Calibration) -> str:
         )
     return (
         f"Thresholds are measured down to a false-match rate of {calibration.lowest_measured_rate:.1g}, on "
-        f"{calibration.different_pairs:,} pairs of different people. Lower rates are extrapolated."
+        f"{calibration.different_pairs:,} pairs of different people. They are the cautious end of the interval that "
+        f"{calibration.people:,} people allow, and lower rates are extrapolated."
     )

@@ -1,5 +1,6 @@
 """The one HTML report of a run. It shows no face and no name, so it can be passed around."""
 
+import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from markupsafe import Markup
 
 from virtface_models.evaluation.scores import Labels, ScoreCounts
 from virtface_models.faces import Floats
+from virtface_models.packs.manifest import Manifest
 from virtface_models.reports.charts import Axis, histogram, line_chart
 from virtface_models.reports.evaluation import roc_chart, score_histogram
 from virtface_models.reports.page import heading, paragraph, side_by_side, table, write_page
@@ -22,7 +24,13 @@ _MEASURES = {"accepted": "Clean photos", "accepted_camera": "Poor camera against
 
 
 def write_report(
-    folder: RunFolder, checkpoint: Checkpoint, after: Floats, labels: Labels, angles: Floats, summary: Sequence[str]
+    folder: RunFolder,
+    checkpoint: Checkpoint,
+    after: Floats,
+    labels: Labels,
+    angles: Floats,
+    summary: Sequence[str],
+    manifest: Manifest,
 ) -> None:
     """`after` are the embeddings of the held-out faces. `angles` are in degrees."""
     before, recipe = checkpoint.before, checkpoint.recipe
@@ -49,8 +57,10 @@ def write_report(
         heading("Training"),
         paragraph(f"{describe_pull(recipe.head)} Faces near 90° were not learnt, and are often mislabelled."),
         side_by_side([*_curves(read_log(folder.path)), angle_chart]),
+        heading("Recipe"),
+        table(["Key", "Value"], list(_keys(manifest.recipe or {}))),
     ]
-    write_page(folder.report, f"Training report: {recipe.pack.name}", parts)
+    write_page(folder.report, f"Training report: {manifest.name}", parts)
 
 
 def describe_pull(head: HeadSpec) -> str:
@@ -60,6 +70,14 @@ def describe_pull(head: HeadSpec) -> str:
         return f"The virtual class pulls each face to within {head.angle:g}° of its class vector."
     floor = ", and its loss never falls below ln 2 = 0.69" if head.virtual_weight == 1 and head.clip is None else ""
     return f"Virtual softmax pulls each face towards angle 0{floor}."
+
+
+def _keys(values: dict[str, Any], prefix: str = "") -> Iterator[list[str]]:
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from _keys(value, f"{name}.")
+        elif value is not None:
+            yield [prefix + name, json.dumps(value, ensure_ascii=False)]
 
 
 def _miss_table(counts: dict[str, ScoreCounts]) -> Markup:

@@ -16,11 +16,12 @@ from virtface_training.backbones.converted import with_backbone_input
 from virtface_training.backbones.iresnet import DEPTHS
 from virtface_training.backbones.mirrored import Mirrored, is_mirrored
 from virtface_training.backbones.unfold import unfold
+from virtface_training.data.split import from_manifest
 from virtface_training.recipes.settings import BackboneSpec, Recipe
 from virtface_training.run.checkpoint import Checkpoint, read_checkpoint
 from virtface_training.run.export import LEAST_COSINE, agreement
 
-_CHOICES = f"Give {DEFAULT}, another pack's name or folder, a run or its checkpoint, or an arcface_torch state dict."
+_CHOICES = f"Give {DEFAULT}, another pack, a run or its checkpoint, or an arcface_torch state dict."
 
 
 @dataclass(frozen=True)
@@ -59,19 +60,25 @@ def starting_model(recipe: Recipe, init: str | None, saved: Checkpoint | None) -
 
 
 def _require_same(recipe: Recipe, saved: Recipe) -> None:
-    now, then = (r.model_dump(exclude={"run", "pack"}) for r in (recipe, saved))
+    # What `data.aligned` changes shows in the faces' fingerprint.
+    free: dict[str, Any] = {"run": True, "pack": True, "schedule": {"accumulate"}, "data": {"aligned"}}
+    now, then = (r.model_dump(exclude=free) for r in (recipe, saved))
     if changed := [section for section in now if now[section] != then[section]]:
         raise InvalidRequest(
-            f"The recipe differs from the run's own in: {', '.join(changed)}. Only run.* and pack.* may change on a "
-            "resume. Leave out the recipe and --init to use the run's own, or start a new run with --init."
+            f"The recipe differs from the run's own in: {', '.join(changed)}. Only run.*, pack.* and "
+            "schedule.accumulate may change on a resume. Leave out the recipe and --init to use the run's own, or "
+            "start a new run with --init."
         )
 
 
 def load_starting_model(init: str, spec: BackboneSpec) -> StartingModel:
     """The model brings its own architecture, unless it is a pack to unfold. Of `spec` only the dropout then counts."""
     path = Path(init).expanduser()
-    if init in NAMED or (path / MANIFEST).is_file():
-        return _unfolded(load_pack(init), spec) if spec.unfold else _from_pack(load_pack(init), spec.dropout)
+    if init in NAMED or init.startswith("hf://") or path.suffix.lower() == ".zip" or (path / MANIFEST).is_file():
+        pack = load_pack(init)
+        start = _unfolded(pack, spec) if spec.unfold else _from_pack(pack, spec.dropout)
+        known = torch.from_numpy(from_manifest(pack.manifest.trained_on))
+        return replace(start, known_people=known, manifest=pack.manifest.model_dump_json(exclude={"trained_on"}))
     if not init or not path.exists():
         raise NotFound(f"There is no {init!r} to start from. {_CHOICES}")
     if path.suffix.lower() == ".onnx":
@@ -95,7 +102,7 @@ def _from_pack(pack: Pack, dropout: float) -> StartingModel:
     graph = with_backbone_input(pack.graph(), pack.manifest.input)
     backbone = build_backbone(spec, graph)
     _require_same_embeddings(backbone, pack, "Start from its PyTorch weights or from another model.")
-    return StartingModel(backbone, spec, graph, pack.manifest.licence, manifest=pack.manifest.model_dump_json())
+    return StartingModel(backbone, spec, graph, pack.manifest.licence)
 
 
 def _unfolded(pack: Pack, spec: BackboneSpec) -> StartingModel:
@@ -105,7 +112,7 @@ def _unfolded(pack: Pack, spec: BackboneSpec) -> StartingModel:
     unfold(pack.graph(), backbone)
     cure = "Give backbone.window and activation as the pack was trained with, or set backbone.unfold=false."
     _require_same_embeddings(Mirrored(backbone) if mirror else backbone, pack, cure)
-    return StartingModel(backbone, spec, None, licence, mirror, manifest=pack.manifest.model_dump_json())
+    return StartingModel(backbone, spec, None, licence, mirror)
 
 
 def _require_same_embeddings(backbone: nn.Module, pack: Pack, cure: str) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from virtface_models.cpus import available_cpus
-from virtface_models.errors import InvalidRequest
+from virtface_models.errors import InvalidRequest, Unavailable
 from virtface_models.terminal import note, progress
 from virtface_training.backbones.unfold import remeasure_statistics
 from virtface_training.data.augment import as_images
@@ -38,13 +38,21 @@ _FACES_FOR_STATISTICS = 1024
 def train(
     recipe: Recipe, data: Sequence[Path], out: Path, *, init: str | None = None, resume: bool = False
 ) -> Outcome | None:
-    """With `resume`, `recipe` must be the run's own but for `run.*` and `pack.*`. Only the leader gets an outcome."""
+    """With `resume`, `recipe` must be the run's own but for what may change. Only the leader gets an outcome."""
     folder = RunFolder(out)
     with join_world(recipe.run.device) as world:
         if recipe.run.threads or world.size == 1:
             torch.set_num_threads(recipe.run.threads or min(torch.get_num_threads(), available_cpus()))
         try:
             return Trainer(recipe, data, folder, world, init, resume).run()
+        except RuntimeError as error:
+            if not isinstance(error, torch.OutOfMemoryError) and "can't allocate memory" not in str(error):
+                raise
+            raise Unavailable(
+                f"Training ran out of memory, and any checkpoint is whole. Repeat the command with --resume --set "
+                f"schedule.accumulate={2 * recipe.schedule.accumulate}, which takes each batch in more passes. Class "
+                "vectors that do not fit by themselves need head.sharded=true and more GPUs."
+            ) from error
         finally:
             folder.lock.release()
 

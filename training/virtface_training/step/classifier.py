@@ -7,9 +7,8 @@ import torch
 import torch.distributed as dist
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn import functional
 
-from virtface_training.heads.head import Head, Logits
+from virtface_training.heads.head import Head, Logits, to_scale
 from virtface_training.step.world import World
 
 _ABSENT = -1e30  # finite, so that a shard with no rival class yields a zero gradient and not NaN
@@ -27,33 +26,52 @@ class Classifier(nn.Module):
         self.shard = world.part(classes) if self.sharded else slice(0, classes)
         # All are drawn, so that the start does not depend on the number of processes.
         self.vectors = nn.Parameter(torch.empty(classes, dimension).normal_(std=0.01)[self.shard].clone())
+        self._sampled: tuple[NDArray[np.int64], Tensor, Tensor] | None = None
+        """The classes of the step in hand, on the host and on the device, and a copy of their vectors."""
 
-    def forward(self, features: Tensor, labels: NDArray[np.int64], random: np.random.Generator) -> Tensor:
+    def sample(self, labels: NDArray[np.int64], random: np.random.Generator) -> None:
+        """Chooses once for all passes of a step. The batch's own classes are kept, so the virtual logit stays exact."""
+        if self.sample_rate == 1 or self._sampled:
+            return
+        count = len(self.vectors)
+        # A mask from raw bits needs no sorting, and takes a hundredth of the time of drawing without replacement.
+        mask = random.bit_generator.random_raw(count // 4 + 1).view(np.uint16)[:count] < round(self.sample_rate * 65535)
+        mask[random.integers(count)] = True
+        mask[labels[(labels >= self.shard.start) & (labels < self.shard.stop)] - self.shard.start] = True
+        rows = self.world.upload(chosen := np.flatnonzero(mask))
+        self._sampled = chosen, rows, self.vectors.detach().index_select(0, rows).requires_grad_()
+
+    def collect_gradient(self) -> None:
+        """Ends a sampled step. Autograd's own sparse gradient would need coalescing, for which the host waits."""
+        if self._sampled:
+            (_, rows, vectors), self._sampled = self._sampled, None
+            assert vectors.grad is not None
+            self.vectors.grad = torch.sparse_coo_tensor(
+                rows[None], vectors.grad, self.vectors.shape, is_coalesced=True, check_invariants=False
+            )
+
+    def forward(self, features: Tensor, labels: NDArray[np.int64]) -> Tensor:
         if self.sharded:
             features = _Gather.apply(features, self.world, True).flatten(0, 1)
         else:
             labels = labels[self.world.part(len(labels))]
-        own, others, norms = self._local_logits(features, labels, random)
+        own, others, norms = self._local_logits(features, labels)
         if self.sharded:
             own, others, norms = _Gather.apply(torch.stack([own, others, norms]), self.world, False).unbind(1)
             own, others, norms = own.sum(0), others.logsumexp(0), norms.sum(0)
         return self.head.losses(Logits(own, others, norms)).mean()
 
-    def _local_logits(self, features: Tensor, labels: NDArray[np.int64], random: np.random.Generator) -> Logits:
+    def _local_logits(self, features: Tensor, labels: NDArray[np.int64]) -> Logits:
         """`own` and `norms` are zero for a face whose class lives in another shard."""
-        device = features.device
         here = (labels >= self.shard.start) & (labels < self.shard.stop)
         columns = np.where(here, labels - self.shard.start, 0)
         vectors: Tensor = self.vectors
-        if self.sample_rate < 1:
-            chosen = self._sample(columns[here], random)
-            vectors = functional.embedding(torch.from_numpy(chosen).to(device), vectors, sparse=True)
-            columns = np.searchsorted(chosen, columns)
-        if self.head.scale is not None:
-            features, vectors = self.head.scale * functional.normalize(features), functional.normalize(vectors)
+        if self._sampled:
+            chosen, _, vectors = self._sampled
+            columns = np.where(here, np.searchsorted(chosen, columns), 0)
+        features, vectors = to_scale(features, vectors, self.head.scale)
 
-        own_columns = torch.from_numpy(columns).to(device)
-        is_here = torch.from_numpy(here).to(device)[:, None]
+        own_columns, is_here = self.world.upload(columns), self.world.upload(here)[:, None]
         own_vectors = vectors.index_select(0, own_columns) * is_here
         rivals = (features @ vectors.T).scatter_add_(1, own_columns[:, None], is_here.to(features.dtype) * _ABSENT)
         return Logits(
@@ -61,12 +79,6 @@ class Classifier(nn.Module):
             others=rivals.logsumexp(1),
             norms=features.norm(dim=1) * own_vectors.norm(dim=1),
         )
-
-    def _sample(self, needed: NDArray[np.int64], random: np.random.Generator) -> NDArray[np.int64]:
-        """The batch's own classes are always kept, so the virtual logit stays exact."""
-        count = len(self.vectors)
-        drawn = random.choice(count, max(1, round(count * self.sample_rate)), replace=False, shuffle=False)
-        return np.union1d(needed, drawn)
 
 
 class _Gather(torch.autograd.Function):

@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,7 @@ class Learner:
 
     def step(self, batch: Batch, number: int, rate_factor: float) -> float:
         """Train on one batch and return its mean loss. Nothing is updated if that or a gradient is not finite."""
-        loss, norm = self.gradients(batch, number).tolist()
+        loss, norm = self.gradients(batch, number).tolist()  # the step's one wait for a GPU
         overflowed = self._scaler.is_enabled() and math.isfinite(loss) and not math.isfinite(norm)
         if overflowed:
             self._scaler.update(self._scaler.get_scale() / 2)
@@ -99,13 +100,15 @@ class Learner:
         batch = batch._replace(crops=batch.crops.to(self.world.device, non_blocking=True))
         passes = batch.split(self.recipe.schedule.accumulate, self.world.size)
         loss = torch.zeros((), device=self.world.device)
+        sample = partial(self.classifier.sample, batch.labels, random)
         for part in passes:
             with ExitStack() as stack:
                 for network in self._replicated if part is not passes[-1] else ():
                     stack.enter_context(network.no_sync())
-                share = self._loss_of(part, random) / len(passes)
+                share = self._loss_of(part, sample) / len(passes)
                 self._scaler.scale(share).backward()
             loss += share.detach()
+        self.classifier.collect_gradient()
 
         for optimizer in self._optimizers:
             if any(group["params"] for group in optimizer.param_groups):
@@ -116,7 +119,7 @@ class Learner:
         mean_loss, squares = self.world.total(torch.stack([loss / copies, squares]))
         return torch.stack([mean_loss, squares.sqrt()])
 
-    def _loss_of(self, batch: Batch, random: np.random.Generator) -> Tensor:
+    def _loss_of(self, batch: Batch, sample: Callable[[], None]) -> Tensor:
         clean = images = augment.as_images(batch.crops)  # as the anchor sees them, and as the backbone does
         if self.recipe.augment.enabled:
             clean = augment.move(clean, self.recipe.augment)
@@ -124,7 +127,8 @@ class Learner:
         if self.recipe.camera is not None:
             images = augment.partly_through_camera(images, self.recipe.camera)
         features = self.in_precision(self._features, images)
-        loss = self._loss(features, batch.labels, random)
+        sample()  # Only now, so that a GPU runs the backbone meanwhile.
+        loss = self._loss(features, batch.labels)
         if self.anchor is None:
             return loss
         drift = 1 - functional.cosine_similarity(features, self.in_precision(self.anchor, clean))
@@ -148,9 +152,8 @@ class Learner:
     def update(self, gradient_norm: float, rate_factor: float) -> None:
         limit = self.recipe.optimizer.clip_norm
         if limit is not None and gradient_norm > limit:
-            for weight in (*self.backbone.parameters(), self.classifier.vectors):
-                if weight.grad is not None:
-                    weight.grad.mul_(limit / gradient_norm)
+            for gradient in (*_gradients(self.backbone), *_gradients(self.classifier)):
+                gradient.mul_(limit / gradient_norm)
         for optimizer, rates in zip(self._optimizers, self._full_rates, strict=True):
             for group, rate in zip(optimizer.param_groups, rates, strict=True):
                 group["lr"] = rate * rate_factor
@@ -206,6 +209,10 @@ def _freeze_past(backbone: nn.Module, depth: float) -> None:
             module.requires_grad_(False)
 
 
-def _squared_gradient(module: nn.Module) -> Tensor:
+def _gradients(module: nn.Module) -> list[Tensor]:
     gradients = [weight.grad for weight in module.parameters() if weight.grad is not None]
-    return nn.utils.get_total_norm([g.coalesce().values() if g.is_sparse else g for g in gradients]).square()
+    return [gradient.values() if gradient.is_sparse else gradient for gradient in gradients]
+
+
+def _squared_gradient(module: nn.Module) -> Tensor:
+    return nn.utils.get_total_norm(_gradients(module)).square()

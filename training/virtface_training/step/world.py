@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
+from numpy.typing import NDArray
 from torch import Tensor
 
 from virtface_models.errors import Unavailable, VirtfaceError
@@ -31,6 +32,11 @@ class World:
     def part(self, count: int) -> slice:
         """This process's share of `count` things."""
         return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    def upload(self, array: NDArray[Any]) -> Tensor:
+        """From pinned memory, since any other copy has the host wait for all the work that the GPU still has."""
+        tensor = torch.from_numpy(array)
+        return (tensor.pin_memory() if self.device.type == "cuda" else tensor).to(self.device, non_blocking=True)
 
     def any_of(self, *flags: bool) -> list[bool]:
         """For each flag, whether any process raised it."""
@@ -68,13 +74,27 @@ class World:
         return torch.cat(parts) if parts else rows
 
 
+def _why_no_gpu() -> str:
+    if not torch.backends.cuda.is_built():
+        return f"Its version {torch.__version__} was built without CUDA, so install the CUDA build."
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) in ("", "-1"):
+        return f"CUDA_VISIBLE_DEVICES={visible} hides them all."
+    try:
+        torch.cuda.init()
+    except RuntimeError as error:
+        return f"It says: {str(error).splitlines()[0].rstrip('.')}."
+    return "Check the driver with nvidia-smi."
+
+
 @contextmanager
 def join_world(wanted: str) -> Iterator[World]:
     if wanted == "cuda" and not torch.cuda.is_available():
-        raise Unavailable("PyTorch finds no CUDA GPU. Install its CUDA build and a driver, or set run.device=cpu.")
+        raise Unavailable(f"PyTorch finds no CUDA GPU. {_why_no_gpu()} To train on the CPU, add --set run.device=cpu.")
     device = torch.device("cpu")
     if wanted != "cpu" and torch.cuda.is_available():
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
+        if device.index >= (gpus := torch.cuda.device_count()):
+            raise Unavailable(f"This machine has {gpus} GPUs, so give torchrun at most --nproc-per-node {gpus}.")
         torch.cuda.set_device(device)
         torch.backends.cudnn.benchmark = True
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
