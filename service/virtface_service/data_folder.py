@@ -9,8 +9,8 @@ from virtface_models.errors import Unavailable
 
 class DataFolder:
     def __init__(self, path: Path | None) -> None:
-        self.path = (Path(path).expanduser() if path else _default()).absolute()
-        self.database = self.path / "virtface.db"
+        self.database = database_file(path)
+        self.path = self.database.parent
         self.packs = self.path / "packs"
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -24,6 +24,10 @@ class DataFolder:
             raise Unavailable(
                 f"The data folder {self.path} cannot be used: {cause}. Name another with --data-dir."
             ) from None
+
+
+def database_file(folder: Path | None) -> Path:
+    return (Path(folder).expanduser() if folder else _default()).absolute() / "virtface.db"
 
 
 def _default() -> Path:

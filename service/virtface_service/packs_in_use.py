@@ -15,7 +15,7 @@ from sqlalchemy import Connection
 from virtface_models.engine import FaceEngine
 from virtface_models.errors import InvalidPack, InvalidRequest, ModelMismatch, NotFound, Unavailable
 from virtface_models.packs.catalog import DEFAULT, bundled_notice, default_pack, load_pack
-from virtface_models.packs.pack import EMBEDDER, MANIFEST, Pack
+from virtface_models.packs.pack import EMBEDDER, MANIFEST, Manifest, Pack
 from virtface_service.store import change_log, gallery_rows, pack_rows
 from virtface_service.store.database import Database
 from virtface_service.store.gallery_rows import GalleryRow
@@ -48,7 +48,7 @@ class PacksInUse:
         """The pack for new galleries and for work without one, and the notice if it is a stand-in for the default."""
         if self._own is None:
             with self._lock:
-                self._own = self._own or (self._choose() if self._named is None else (load_pack(self._named), None))
+                self._own = self._own or (self._choose() if self._named is None else (self._find(self._named), None))
         return self._own
 
     def current(self, *, settle: bool = False) -> Pack:
@@ -167,6 +167,31 @@ class PacksInUse:
         if notice := choice.notice and f"{bundled_notice(pack)} This deployment has embeddings of it, so {_MOVE}":
             _log.warning(notice)
         return pack, notice
+
+    def held(self) -> dict[str, Manifest]:
+        """By key. The packs that galleries have left stay, so that they can go back."""
+        manifests = {}
+        with self._database.reading() as connection:
+            for key in pack_rows.keys(connection):
+                with suppress(ValueError):
+                    stored = b"".join(pack_rows.read_file(connection, key, MANIFEST))
+                    manifests[key] = Manifest.model_validate_json(stored)
+        return manifests
+
+    def _find(self, model: str | Path | Pack) -> Pack:
+        """What is no pack by itself may be the id, the name or the key of one that the database holds."""
+        try:
+            return load_pack(model)
+        except NotFound:
+            keys = [key for key, held in self.held().items() if model in (key, held.pack_id(), held.name)]
+            if not keys:
+                raise
+        if len(keys) > 1:
+            raise InvalidRequest(
+                f"The database holds several packs as {model}, which `virtface models list` tells apart. "
+                f"Give the key of one: {', '.join(keys)}."
+            )
+        return self._stored(keys[0])
 
     def _stored(self, key: str) -> Pack:
         def fetch(folder: Path) -> None:

@@ -15,7 +15,7 @@ from virtface_models.evaluation.rates import ErrorRates, error_rates
 from virtface_models.evaluation.scores import Labels, ScoreCounts, hardest_pairs
 from virtface_models.faces import Floats
 from virtface_models.labelled.embedded import LabelledFaces
-from virtface_models.packs.curves import ENOUGH_ERRORS, Calibration, Curve, PairCurves, stretch
+from virtface_models.packs.curves import ENOUGH_ERRORS, Calibration, Curve, PairCurves, shifted, stretch
 from virtface_models.packs.pack import Pack
 from virtface_models.packs.regions import fit_regions
 from virtface_models.pipeline.decide import DEFAULT_FMR, check_rate
@@ -56,7 +56,8 @@ def calibrate(
     calibration = measure_calibration(faces.embeddings, faces.labels, source=source)
     suspects = _suspects(faces, calibration)
     if calibration.people < _ENOUGH_PEOPLE:
-        calibration = cautious_end(calibration, faces.embeddings, faces.labels)
+        by_name = np.unique(faces.people, return_inverse=True)[1]  # so that the faces' order plays no part
+        calibration = cautious_end(calibration, faces.embeddings, by_name)
     if calibration.misses is None and earlier and earlier.misses:
         kept = {"misses": earlier.misses, "source": f"{source}; the misses are those of: {earlier.source}"}
         calibration = calibration.model_copy(update=kept)
@@ -137,13 +138,15 @@ def measure_calibration(embeddings: Floats, labels: Labels, *, source: str) -> C
 
 
 def cautious_end(calibration: Calibration, embeddings: Floats, labels: Labels) -> Calibration:
-    """Raises all thresholds as far as the people's 95% interval asks at the default rate, or at the curve's end."""
+    """Raises the thresholds as far as the people's 95% interval asks at the default rate, or at the curve's end."""
     rate = max(calibration.lowest_measured_rate, DEFAULT_FMR)
     threshold = calibration.threshold_for(rate)
     factor = max(1, error_rates(embeddings, labels, threshold).false_matches.high / rate)
     shift = min(1, stretch(calibration.threshold_for(rate / factor)) - stretch(threshold))
     curve = calibration.false_matches
-    scores = (-1, *(math.tanh(stretch(score) + shift) for score in curve.scores[1:]))
+    # The shift grows from nothing at the median, which other rules take as an estimate and not as a bound.
+    shifts = shift * (np.log(2 * np.array(curve.rates)) / math.log(2 * rate)).clip(0, 1)
+    scores = tuple(map(shifted, curve.scores, shifts.tolist()))
     return calibration.model_copy(update={"false_matches": Curve(scores=scores, rates=curve.rates)})
 
 

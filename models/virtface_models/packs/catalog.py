@@ -6,6 +6,7 @@ from pathlib import Path
 from virtface_models.errors import NotFound, Unavailable
 from virtface_models.packs.hub import HubFile
 from virtface_models.packs.pack import MANIFEST, Manifest, Pack
+from virtface_models.packs.sharing import from_hub, from_zip
 
 DEFAULT = "sface"
 BUNDLED = "virtface-s2"
@@ -32,20 +33,24 @@ _log = logging.getLogger("virtface.models")
 
 
 def load_pack(model: str | Path | Pack) -> Pack:
-    """A pack by name or folder. A name wins over a folder of that name (write `./sface`), and never falls back."""
+    """By name, folder, zip or address. A name wins over a folder (write `./sface`), and never falls back."""
     if isinstance(model, Pack):
         return model
     if model == DEFAULT:
         return Pack(named_manifest(DEFAULT), SFACE.fetch())
     if isinstance(model, str) and model in NAMED:
         return Pack.load(_folder(model))
+    if isinstance(model, str) and model.startswith("hf://"):
+        return from_hub(model)
     path = Path(model).expanduser()
     if model and path.is_dir():
         return Pack.load(path)
+    if path.suffix.lower() == ".zip" and path.is_file():
+        return from_zip(path)
     if path.suffix.lower() == ".onnx":
         cure = "Make one of it with `virtface models import`."
     else:
-        cure = f"Give {', '.join(NAMED)} or a pack's folder."
+        cure = f"Give {', '.join(NAMED)}, a pack's folder or zip, or hf://OWNER/REPO."
     raise NotFound(f"{str(model)!r} is not a model pack. {cure}")
 
 

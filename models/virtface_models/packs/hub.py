@@ -44,7 +44,7 @@ class HubFile:
     def local(self) -> Path | None:
         """From VIRTFACE_WEIGHTS_DIR or the cache. Uses no network."""
         given = os.environ.get("VIRTFACE_WEIGHTS_DIR")
-        for folder in [Path(given).expanduser(), _cache()] if given else [_cache()]:
+        for folder in [Path(given).expanduser(), cache_folder()] if given else [cache_folder()]:
             path = folder / self.name
             if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises where the home folder cannot be entered)
                 if file_hash(path) != self.sha256:
@@ -55,7 +55,7 @@ class HubFile:
     def fetch(self, *, patience: float = PATIENCE) -> Path:
         if found := self.local():
             return found
-        target = _cache() / self.name
+        target = cache_folder() / self.name
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             with suppress(_Absent):
@@ -108,13 +108,13 @@ def borrowed(address: str, revision: str, *, most_bytes: int) -> Iterator[Path]:
             file = _download(repository, name, revision, folder, most_bytes, LONG_PATIENCE)
         except Unavailable as error:
             raise Unavailable(
-                f"{address} could not be downloaded ({error.detail}). Check the address and --revision, "
+                f"{address} could not be downloaded ({error.detail}). Check the address and revision, "
                 "or download the file yourself and give its path."
             ) from None
         yield file
 
 
-def _cache() -> Path:
+def cache_folder() -> Path:
     chosen = os.environ.get("XDG_CACHE_HOME")
     return Path(chosen, "virtface") if chosen else user_cache_path("virtface", appauthor=False)
 

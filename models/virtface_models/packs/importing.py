@@ -6,16 +6,18 @@ from typing import Literal
 
 import numpy as np
 from onnx import ModelProto, TensorProto, ValueInfoProto, checker, external_data_helper, helper, numpy_helper
+from onnx.shape_inference import infer_shapes
 from pydantic import ValidationError
 
 from virtface_models.errors import InvalidPack, InvalidRequest, NotFound, TooLarge
 from virtface_models.faces import CROP_SIZE, Floats
 from virtface_models.packs import graphs
 from virtface_models.packs.manifest import first_problem
-from virtface_models.packs.pack import Pack, Preprocessing, require_empty, write_pack
+from virtface_models.packs.pack import MOST_BYTES, Pack, Preprocessing, require_empty, write_pack
 from virtface_models.runtime.onnx_runtime import OnnxRuntimeNetwork
 
-MOST_BYTES = 1 << 30
+IMPORTED = "Imported from"
+"""How the description of an imported pack begins."""
 _TRIAL_FACES = 3
 
 
@@ -37,7 +39,7 @@ def import_onnx(
     require_empty(folder)
     data = _gathered(file)
     model = graphs.runnable(data, free_batch=False)
-    if _to_planes(model) | _to_vectors(model):
+    if _from_mxnet(model) | _to_planes(model) | _to_vectors(model):
         data = model.SerializeToString()
     centred = _centres_pixels(model)
     size = size or graphs.shape_of(model.graph.input[0])[2] or CROP_SIZE
@@ -52,7 +54,7 @@ def import_onnx(
         data = _face_by_face(model, preprocessing.size, dimension).SerializeToString()
         if not _takes_any_batch(data, model, preprocessing):
             raise InvalidPack("A face's embedding depends on the rest of its batch. Export the model in eval mode.")
-    description = f"Imported from {origin or file.name}".encode(errors="replace").decode()
+    description = f"{IMPORTED} {origin or file.name}".encode(errors="replace").decode()
     return write_pack(folder, data, half=False, input=preprocessing, description=description, **about)
 
 
@@ -85,6 +87,24 @@ def _gathered(file: Path) -> bytes:
 def _check_size(size: int) -> None:
     if size > MOST_BYTES:
         raise TooLarge("The model is over 1 GiB, the most that a pack holds.")
+
+
+def _from_mxnet(model: ModelProto) -> bool:
+    """MXNet means one value for each channel, but exports BatchNorm and PReLU otherwise. Says if anything changed."""
+    graph, changed = model.graph, False
+    flat = {tensor.name: tensor for tensor in graph.initializer if len(tensor.dims) == 1 and tensor.dims[0] > 1}
+    slopes = [node for node in graph.node if node.op_type == "PRelu" and node.input[1] in flat]
+    for node in graph.node:
+        for option in node.attribute:
+            if (node.op_type, option.name, option.i) == ("BatchNormalization", "spatial", 0) and node.input[1] in flat:
+                option.i, changed = 1, True
+    shapes = {value.name: graphs.shape_of(value) for value in infer_shapes(model).graph.value_info} if slopes else {}
+    for node in slopes:
+        slope, shape = numpy_helper.to_array(flat[node.input[1]]), shapes.get(node.input[0], [])
+        if len(shape) == 4 and shape[1] == len(slope) != shape[3]:
+            node.input[1], changed = f"{node.output[0]}.slopes", True
+            graph.initializer.append(numpy_helper.from_array(slope.reshape(-1, 1, 1), node.input[1]))
+    return changed
 
 
 def _to_planes(model: ModelProto) -> bool:
@@ -162,7 +182,8 @@ def _run(network: OnnxRuntimeNetwork, faces: Floats) -> Floats:
     try:
         return network(np.ascontiguousarray(faces))
     except Exception as error:  # the runtime's errors share no narrower base
-        raise InvalidPack(f"The model does not run on {faces.shape} input: {error}. Check --size.") from None
+        cure = "Export it again or, if it takes faces of another size, give --size."
+        raise InvalidPack(f"The model does not run on {faces.shape} input: {error}. {cure}") from None
 
 
 def _face_by_face(model: ModelProto, size: int, dimension: int) -> ModelProto:

@@ -19,6 +19,7 @@ __all__ = ["Manifest", "Pack", "Preprocessing", "require_empty", "write_pack"]
 
 MANIFEST: Final = "manifest.json"
 EMBEDDER: Final = "embedder.onnx"
+MOST_BYTES: Final = 1 << 30
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,8 @@ def quantize(pack: Pack, faces: Floats, folder: Path, *, name: str) -> Pack:
         input=pack.manifest.input,
         licence=pack.manifest.licence,
         training_data=pack.manifest.training_data,
+        recipe=pack.manifest.recipe,
+        trained_on=pack.manifest.trained_on,
         description=f"{pack.name} ({pack.id}), quantised to int8",
     )
 

@@ -5,6 +5,7 @@ import re
 import tempfile
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,6 +19,7 @@ from virtface_service.cli import options
 if TYPE_CHECKING:
     from virtface_models.engine import FaceEngine
     from virtface_models.labelled.embedded import LabelledFaces
+    from virtface_models.packs.pack import Pack
 
 commands = typer.Typer()
 
@@ -38,9 +40,7 @@ def evaluate_command(
     encoding: Annotated[str | None, typer.Option(help="That of --pairs and --groups. Default: detected.")] = None,
     model: Annotated[
         list[str] | None,
-        typer.Option(
-            envvar="VIRTFACE_MODEL", help="A pack's name or folder. Repeat it to compare packs with the first."
-        ),
+        typer.Option(envvar="VIRTFACE_MODEL", help=f"{options.PACK_HELP} Repeat it to compare packs with the first."),
     ] = None,
     fmr: options.Fmr = None,
     threshold: options.Threshold = None,
@@ -50,6 +50,8 @@ def evaluate_command(
     attacks: Annotated[Path | None, typer.Option(help="With --live: its frames of prints and screens.")] = None,
     liveness_threshold: options.LivenessThreshold = options.LIVENESS_THRESHOLD,
     device: options.Device = "cpu",
+    *,
+    site: options.Records,
     as_json: options.Json = False,
 ) -> None:
     """Measure packs' accuracy and error rates on labelled photos, or the liveness check's on a camera's frames.
@@ -73,7 +75,9 @@ def evaluate_command(
             raise InvalidRequest(
                 "--live and --attacks take --liveness-threshold. Measure matching in a run of its own."
             )
-        engine = FaceEngine(model[0] if model else None, device=device, liveness_threshold=liveness_threshold)
+        engine = FaceEngine(
+            site.pack(model[0]) if model else None, device=device, liveness_threshold=liveness_threshold
+        )
         with progress("Checking") as advance:
             rates = measure_liveness(engine, live, attacks, progress=advance)
         say_result(as_json, rates.to_json(), *rates.lines())
@@ -87,7 +91,16 @@ def evaluate_command(
     group_of = read_groups(groups, (person for person, _ in photos), encoding=encoding) if groups else None
     if report and (report.is_dir() or (report.exists() and report.suffix.lower() not in (".html", ".htm"))):
         raise InvalidRequest(f"{report} exists and is no HTML file. Give --report a new name, such as report.html.")
-    engines = [FaceEngine(name, device=device) for name in model] if model else [FaceEngine(device=device)]
+    engines = [FaceEngine(site.pack(name), device=device) for name in model or ()] or [FaceEngine(device=device)]
+    # A pair list may not say who is who, and the folders' names are then all there is.
+    owners = [person if not pair_list or pair_list.people_known else path.parent.name for person, path in photos]
+    unseen, seen = _unseen([engine.pack for engine in engines], owners)
+    photos = list(compress(photos, unseen))
+    if pair_list and seen:
+        kept = {path for _, path in photos}
+        pair_list = replace(pair_list, photos=photos, pairs=[p for p in pair_list.pairs if {p.a, p.b} <= kept])
+        if len({pair.same for pair in pair_list.pairs}) < 2:
+            raise InvalidRequest(f"Without those people, {pairs} no longer has both kinds of pairs. List other people.")
     # A wrong rate or threshold is refused before the long work.
     decide(engines[0].pack, fmr=fmr, threshold=0 if threshold is None else threshold)
 
@@ -95,7 +108,7 @@ def evaluate_command(
     results = [evaluate(*each, pair_list, groups=group_of, fmr=fmr, threshold=threshold) for each in sets]
     comparison = compare_packs(results, fmr) if len(results) > 1 else None
     if as_json:
-        say_json((comparison or results[0]).to_json())
+        say_json((comparison or results[0]).to_json() | {"people_trained_on": seen})
     else:
         for result in results:
             for sentence in summary(result):
@@ -118,7 +131,8 @@ def calibrate_command(
         Path | None, typer.Argument(metavar="[DIR]", help="Photos like those you will see, as <person>/<photo>.")
     ] = None,
     gallery: Annotated[
-        str | None, typer.Option(help="In place of DIR: measure this gallery's pack on its own people.")
+        str | None,
+        typer.Option(help="In place of DIR: this gallery's people, with its pack or an uncalibrated --model."),
     ] = None,
     out: Annotated[Path | None, typer.Option(help="The new pack's folder. Default: <name>-calibrated.")] = None,
     source: Annotated[str | None, typer.Option(help="What these photos are, in words, for the pack to state.")] = None,
@@ -135,32 +149,44 @@ def calibrate_command(
     """
     from virtface_models.engine import FaceEngine
     from virtface_models.evaluation.calibrate import recalibrate
+    from virtface_models.evaluation.conventions import require_best_convention
     from virtface_models.labelled.folders import person_name
+    from virtface_models.packs.importing import IMPORTED
     from virtface_models.packs.pack import require_empty
     from virtface_models.pipeline.decide import DEFAULT_FMR, check_rate
     from virtface_models.reports.findings import say_calibration
 
     fmr = check_rate("fmr", DEFAULT_FMR if fmr is None else fmr)
+    named = None if site.model is None else site.pack(site.model)
     with ExitStack() as stack:
         if gallery is not None and images is None:
             from virtface_service.galleries.model_change.labelled import faces_to_calibrate_on
 
             deployment = stack.enter_context(replace(site, model=None).open())
             stored = faces_to_calibrate_on(deployment.database, deployment.packs, gallery)
-            if site.model:
-                note(f"The gallery is measured with its own pack, {stored.pack.name}, whatever --model says.")
-            engine, origin = FaceEngine(stored.pack, device=site.device), f"The gallery {gallery}"
+            if named and named.calibration:
+                note(f"The gallery is measured with its own pack, {stored.pack.name}, as {named.name} has thresholds.")
+            wanted = named if named and not named.calibration else stored.pack
+            engine, origin = FaceEngine(wanted, device=site.device), f"The gallery {gallery}"
         elif images is not None and gallery is None:
             photos = _photos_in(images)
-            engine, origin = FaceEngine(site.model, device=site.device), f"The folder {images.resolve().name}"
+            engine, origin = FaceEngine(named, device=site.device), f"The folder {images.resolve().name}"
         else:
             raise InvalidRequest("Give either a folder of <person>/<photo> or --gallery.")
         out = out or Path(re.sub(r"\W+", "-", engine.pack.name[:50]).strip("-") + "-calibrated")
         require_empty(out)
-        faces = _embedded(engine, photos, face, aligned) if images else stored.faces
+        unseen, seen = _unseen([engine.pack], [person for person, _ in photos] if images else stored.faces.people)
+        if images:
+            faces = _embedded(engine, list(compress(photos, unseen)), face, aligned)
+        else:
+            faces = stored.faces.where(unseen)
+            faces = faces if engine.pack.id == stored.pack.id else faces.embedded_by(engine)
+        if engine.pack.manifest.description.startswith(IMPORTED):
+            require_best_convention(engine, faces)
         pack, result = recalibrate(engine, faces, out, source=person_name(source or origin), fmr=fmr)
     if as_json:
-        say_json({"model": pack.id, "pack": str(out), **result.to_json(), "skipped": faces.skipped_json()})
+        left_out = {"skipped": faces.skipped_json(), "people_trained_on": seen}
+        say_json({"model": pack.id, "pack": str(out), **result.to_json(), **left_out})
         return
     say_calibration(result)
     use = f"Apply it with: virtface reembed {gallery} --model {out}" if gallery else f"Use it with --model {out}"
@@ -168,12 +194,14 @@ def calibrate_command(
 
 
 def quantize_command(
-    model: Annotated[str, typer.Argument(metavar="PACK", help="A pack's name or folder.")],
+    model: Annotated[str, typer.Argument(metavar="PACK", help=options.PACK_HELP)],
     images: Annotated[Path, typer.Option(help="Photos like those you will see, as <person>/<photo>.")],
     out: Annotated[Path, typer.Option(help="The new pack's folder.")],
     fmr: options.Fmr = None,
     face: Face = "center",
     aligned: options.Aligned = False,
+    *,
+    site: options.Records,
     as_json: options.Json = False,
 ) -> None:
     """Write a faster int8 pack with its own id and thresholds, and measure its accuracy before and after.
@@ -188,7 +216,6 @@ def quantize_command(
     from virtface_models.evaluation.comparison import compare_packs
     from virtface_models.evaluation.evaluate import evaluate
     from virtface_models.labelled.folders import person_name
-    from virtface_models.packs.catalog import load_pack
     from virtface_models.packs.pack import require_empty
     from virtface_models.packs.quantizing import RANGE_FACES, check_quantizable, quantize
     from virtface_models.pipeline.decide import DEFAULT_FMR, check_rate
@@ -197,8 +224,9 @@ def quantize_command(
 
     wanted = check_rate("fmr", DEFAULT_FMR if fmr is None else fmr)
     require_empty(out)
-    original, photos = load_pack(model), _photos_in(images)
+    original, photos = site.pack(model), _photos_in(images)
     check_quantizable(original)
+    photos = list(compress(photos, _unseen([original], [person for person, _ in photos])[0]))
     engine = FaceEngine(original)
     faces = _embedded(engine, photos, face, aligned)
     before = evaluate(original, faces, fmr=fmr)
@@ -234,6 +262,17 @@ def _photos_in(folder: Path) -> list[tuple[str, Path]]:
     if loose:
         note(f"Files in no person's folder are left out: {len(loose):,}, such as {loose[0]}")
     return photos
+
+
+def _unseen(packs: list["Pack"], people: list[str]) -> tuple[list[bool], int]:
+    """Which of `people` no pack was trained on, and how many others there are. On those, any model looks good."""
+    if seen := set[str]().union(*(pack.manifest.has_seen(people) for pack in packs)):
+        said = f"The model was trained on {len(seen):,} of these {len(set(people)):,} people, such as {min(seen)}"
+        cure = "Rename any who only share a name with its people."
+        if len(set(people) - seen) < 2:
+            raise InvalidRequest(f"{said}, so too few are left to measure it. Give photos of others. {cure}")
+        note(f"{said}, so they are left out. {cure}")
+    return [person not in seen for person in people], len(seen)
 
 
 def _embedded(engine: "FaceEngine", photos: list[tuple[str, Path]], face: FaceChoice, aligned: bool) -> "LabelledFaces":

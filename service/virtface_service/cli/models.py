@@ -1,4 +1,4 @@
-"""`virtface models`: list, show, pull, import and quantize model packs."""
+"""`virtface models`: list, show, pull, import, export and quantize model packs."""
 
 import re
 from contextlib import nullcontext
@@ -7,29 +7,29 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from virtface_models.errors import InvalidPack, InvalidRequest
+from virtface_models.errors import InvalidPack, InvalidRequest, Unavailable
 from virtface_models.terminal import note, say, say_json, say_result
 from virtface_service.cli.measure import quantize_command
-from virtface_service.cli.options import Json
+from virtface_service.cli.options import PACK_HELP, Json, Records
 
 if TYPE_CHECKING:
     from virtface_models.packs.pack import Manifest
 
 commands = typer.Typer(
     name="models",
-    help="List, show, download, import and quantise model packs.\n\nExample: virtface models show sface",
+    help="List, show, download, import, export and quantise model packs.\n\nExample: virtface models show sface",
     no_args_is_help=True,
     rich_markup_mode=None,
 )
 
 _SHOWN_RATES = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 
-Name = Annotated[str, typer.Argument(metavar="[MODEL]", help="A pack's name or folder.")]
+Name = Annotated[str, typer.Argument(metavar="[MODEL]", help=PACK_HELP)]
 
 
 @commands.command("list")
-def list_packs(as_json: Json = False) -> None:
-    """List the packs that have a name. Uses no network.
+def list_packs(site: Records, as_json: Json = False) -> None:
+    """List the packs that have a name, and those that the database holds.
 
     Example: virtface models list
     """
@@ -39,40 +39,54 @@ def list_packs(as_json: Json = False) -> None:
     packs: list[dict[str, Any]] = [
         _facts(named_manifest(name)) | {"local": name != DEFAULT or SFACE.local() is not None} for name in pack_names()
     ]
+    held: list[dict[str, Any]] = []
+    try:
+        if site.exists:
+            with site.open(upgrade=False) as deployment:
+                held = [_facts(manifest) | {"key": key} for key, manifest in deployment.packs.held().items()]
+    except Unavailable as error:
+        note(f"The database's packs are not listed. {error.detail}")
     if as_json:
-        say_json({"items": packs})
+        say_json({"items": packs, "held": held})
         return
     rows = [
         [pack["name"], pack["id"], "here" if pack["local"] else "not downloaded", pack["licence"]] for pack in packs
     ]
     Table("Packs", ["Name", "Id", "Weights", "Terms"], rows).say()
+    if rows := [[p["name"], p["id"], p["key"], (p["calibration"] or {}).get("source", "none")] for p in held]:
+        say()
+        Table("In the database", ["Name", "Id", "Key", "Thresholds"], rows).say()
 
 
 @commands.command()
-def show(model: Name = "sface", as_json: Json = False) -> None:
-    """Show a pack's terms, accuracy and thresholds. Uses no network.
+def show(model: Name = "sface", *, site: Records, as_json: Json = False) -> None:
+    """Show a pack's terms, accuracy and thresholds.
 
     Example: virtface models show virtface-s2
     """
-    from virtface_models.packs.catalog import load_pack, named_manifest, pack_names
+    from virtface_models.packs.catalog import named_manifest, pack_names
 
-    _describe(named_manifest(model) if model in pack_names() else load_pack(model).current, as_json)
+    _describe(named_manifest(model) if model in pack_names() else site.pack(model).current, as_json)
 
 
 @commands.command()
 def pull(model: Name = "sface", as_json: Json = False) -> None:
     """Download a pack's weights and the detector, so that no later command needs the network.
 
-    `virtface models pull liveness` downloads the two files of the liveness check.
+    `virtface models pull liveness` downloads the two files of the liveness check. For hf://OWNER/REPO it takes
+    what the hub has now.
 
     Example: virtface models pull sface
     """
     from virtface_models.packs.catalog import DEFAULT, SFACE, YUNET, load_pack
     from virtface_models.packs.hub import LONG_PATIENCE
+    from virtface_models.packs.sharing import from_hub
     from virtface_models.pipeline.liveness import LIVENESS_FILES
 
     if model == "liveness":
         files = [file.fetch(patience=LONG_PATIENCE) for file in LIVENESS_FILES]
+    elif model.startswith("hf://"):
+        files = [from_hub(model, anew=True).weights, YUNET.fetch(patience=LONG_PATIENCE)]
     else:
         weights = SFACE.fetch(patience=LONG_PATIENCE) if model == DEFAULT else load_pack(model).weights
         files = [weights, YUNET.fetch(patience=LONG_PATIENCE)]
@@ -115,8 +129,8 @@ def import_pack(
     """
     from virtface_models.labelled.folders import person_name
     from virtface_models.packs.hub import borrowed, split_address
-    from virtface_models.packs.importing import MOST_BYTES, import_onnx
-    from virtface_models.packs.pack import file_hash, require_empty
+    from virtface_models.packs.importing import import_onnx
+    from virtface_models.packs.pack import MOST_BYTES, file_hash, require_empty
 
     on_hub = file.startswith("hf://")
     if revision and not on_hub:
@@ -144,7 +158,25 @@ def import_pack(
             origin=f"{file} at {revision}, SHA-256 {found}" if on_hub else None,
         )
     _describe(pack.manifest, as_json)
-    note(f"Wrote {out}. A wrong input convention gives no error, so check the pack with `virtface evaluate`.")
+    note(f"Wrote {out}. `virtface calibrate` gives it thresholds, and checks its channel order and range.")
+
+
+@commands.command("export")
+def export_pack(
+    model: Annotated[str, typer.Argument(metavar="PACK", help=PACK_HELP)],
+    out: Annotated[Path, typer.Argument(metavar="OUT.zip", help="A new file, which --model then takes.")],
+    site: Records,
+    as_json: Json = False,
+) -> None:
+    """Write a pack as one file, with its curves and terms.
+
+    Example: virtface models export runs/mine/pack mine.zip
+    """
+    from virtface_models.packs.sharing import write_zip
+
+    write_zip(pack := site.pack(model), out)
+    said = f"Wrote {pack.name} ({pack.id}) to {out}. Terms: {pack.manifest.licence}"
+    say_result(as_json, {"model": pack.id, "file": str(out)}, said)
 
 
 commands.command("quantize")(quantize_command)
@@ -186,6 +218,8 @@ def _describe(manifest: "Manifest", as_json: bool) -> None:
     say(f"Dimension: {manifest.dimension}")
     say(f"Terms: {manifest.licence}")
     say(f"Training data: {manifest.training_data}")
+    if manifest.trained_on:
+        say(f"Trained on {len(manifest.trained_on) // 8:,} people, whom `evaluate` and `calibrate` leave out.")
     for measure, value in manifest.accuracy.items():
         say(f"Accuracy, {measure}: {value:.2%}")
     if manifest.fine_tuning:

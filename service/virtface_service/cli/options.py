@@ -2,25 +2,26 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from virtface_models.errors import ConfirmationNeeded, InvalidRequest
+from virtface_models.errors import ConfirmationNeeded, InvalidRequest, NotFound
 from virtface_models.options import FaceChoice, PhotoOptions, Search
 from virtface_models.terminal import note
 from virtface_service.cli.flag_groups import Group
+from virtface_service.data_folder import database_file
 
 if TYPE_CHECKING:
+    from virtface_models.packs.pack import Pack
     from virtface_service.deployment import Deployment
 
 T = TypeVar("T")
+PACK_HELP = "A pack's name or id (see `virtface models list`), folder or zip, or hf://OWNER/REPO."
 Gallery = Annotated[str, typer.Argument(help="The gallery's name.")]
-Model = Annotated[
-    str | None, typer.Option(envvar="VIRTFACE_MODEL", help="A pack's name (see `virtface models list`) or folder.")
-]
+Model = Annotated[str | None, typer.Option(envvar="VIRTFACE_MODEL", help=PACK_HELP)]
 Device = Annotated[str, typer.Option(envvar="VIRTFACE_DEVICE", help="cpu or cuda.")]
 DataDir = Annotated[
     Path | None,
@@ -88,6 +89,22 @@ class Site:
         from virtface_service.deployment import Deployment
 
         return Deployment(**vars(self), upgrade=upgrade)
+
+    @property
+    def exists(self) -> bool:
+        return bool(self.database_url) or database_file(self.data_dir).is_file()
+
+    def pack(self, model: str) -> "Pack":
+        """For work without a gallery. The database is opened only for what is no pack by itself."""
+        from virtface_models.packs.catalog import load_pack
+
+        try:
+            return load_pack(model)
+        except NotFound:
+            if not self.exists:
+                raise
+        with replace(self, model=model).open(upgrade=False) as deployment:
+            return deployment.packs.own()[0]
 
 
 Photo = Annotated[PhotoOptions, Group(_photo_options)]

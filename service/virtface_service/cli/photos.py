@@ -136,11 +136,11 @@ def embed(
         say(f"Wrote {out}: {summary}")
 
 
-def _pack(context: typer.Context, site: options.Site, gallery: str | None) -> "Pack | str | None":
+def _pack(context: typer.Context, site: options.Site, gallery: str | None) -> "Pack | None":
     """A database is asked only when the command line says so. A variable alone must not change a script's model."""
     sources = [getattr(context.get_parameter_source(name), "name", None) for name in ("data_dir", "database_url")]
     if gallery is None and (site.model or "COMMANDLINE" not in sources):
-        return site.model
+        return None if site.model is None else site.pack(site.model)
 
     from virtface_service.galleries.base.finding import find_gallery
 

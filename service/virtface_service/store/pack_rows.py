@@ -28,6 +28,10 @@ def holds(connection: Connection, pack: str) -> bool:
     return connection.execute(query.limit(1)).first() is not None
 
 
+def keys(connection: Connection) -> list[str]:
+    return sorted(connection.scalars(select(pack_parts.c.pack).distinct()))
+
+
 def add_file(connection: Connection, pack: str, name: str, file: IO[bytes]) -> None:
     for part, data in enumerate(iter(lambda: file.read(_PART_BYTES), b"")):
         insert_if_absent(connection, pack_parts, {"pack": pack, "file": name, "part": part, "data": data})

@@ -14,14 +14,15 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from tests.conftest import SHARED, require
-from tests.models.tiny_packs import clustered, tiny_pack
-from virtface_models.errors import InvalidRequest
+from tests.models.tiny_packs import MATRIX, clustered, linear, tiny_pack
+from virtface_models.errors import InvalidPack, InvalidRequest
 from virtface_models.evaluation.calibrate import calibrate
 from virtface_models.evaluation.evaluate import evaluate
 from virtface_models.faces import Defects
 from virtface_models.labelled.embedded import LabelledFaces
 from virtface_models.labelled.pairs import Pair, PairList
 from virtface_models.packs.catalog import load_pack
+from virtface_models.packs.importing import import_onnx
 from virtface_models.pipeline.decide import decide
 from virtface_models.pipeline.pair_rule import judge
 from virtface_models.reports.evaluation import write_report
@@ -173,6 +174,11 @@ def test_a_gallery_is_calibrated_on_its_own_people_as_their_folder_is(samples, t
         of_folder.calibration.threshold_for(0.1), abs=1e-3
     )
     assert min(pack.manifest.pair_curves.people for pack in (of_folder, of_gallery)) >= 20
+    other = tiny_pack(tmp_path / "other", linear(constants={"matrix": MATRIX[::-1]}))
+    virtface("calibrate", "--gallery", "staff", "--out", tmp_path / "c", *data, model=other.weights.parent)
+    moved = load_pack(tmp_path / "c")
+    assert (moved.id, moved.calibration.faces, moved.calibration.misses) == (other.id, 27, None)
+    assert moved.calibration.id != of_gallery.calibration.id
     for arguments in ([], [tmp_path / "staff", "--gallery", "staff"]):
         with pytest.raises(InvalidRequest, match="either"):
             virtface("calibrate", *arguments)
@@ -219,6 +225,24 @@ def test_an_imported_pack_is_evaluated_and_then_calibrated(images, tmp_path):
     result = json.loads(virtface("calibrate", images, "--aligned", "--out", tmp_path / "new", "--json", model=bare))
     assert load_pack(tmp_path / "new").calibration.id == result["calibration"]["id"]
     assert all(row["extrapolated"] for row in result["thresholds"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("each", "wrong"), [(2, {"channels": "BGR"}), (1, {"mean": [0], "std": [255]})])
+def test_calibrate_stops_for_an_imported_model_that_is_fed_wrongly(photos, tmp_path, each, wrong):
+    for person in sorted(photos.iterdir())[: 30 if each == 2 else 12]:
+        (tmp_path / "few" / person.name).mkdir(parents=True)
+        for photo in sorted(person.iterdir())[:each]:
+            shutil.copy(photo, tmp_path / "few" / person.name)
+    weights, about = load_pack("virtface-s2").weights, dict.fromkeys(("name", "licence", "training_data"), "theirs")
+    import_onnx(weights, tmp_path / "wrong", **wrong, **about)
+    with pytest.raises(InvalidPack, match=r"--channels RGB --mean 127.5,127.5,127.5 --std 127.5,127.5,127.5"):
+        virtface("calibrate", tmp_path / "few", "--out", tmp_path / "new", model=tmp_path / "wrong")
+    if each == 1:
+        import_onnx(weights, tmp_path / "right", **about)
+        virtface("calibrate", tmp_path / "few", "--out", tmp_path / "new", model=tmp_path / "right")
+        shown = CliRunner().invoke(app, ["models", "show", str(tmp_path / "new")], catch_exceptions=False).stdout
+        assert shown.count("unknown") == 5
 
 
 def test_calibrate_points_at_one_person_in_two_folders():

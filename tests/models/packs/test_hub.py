@@ -20,7 +20,7 @@ from virtface_models.packs import catalog
 from virtface_models.packs.catalog import SFACE, YUNET, default_pack, detector_file, load_pack
 from virtface_models.packs.hub import HubFile
 from virtface_models.pipeline.liveness import LIVENESS_FILES, missing_weights
-from virtface_service.cli.models import commands
+from virtface_service.cli import app
 
 DATA = bytes(range(256)) * 100
 FILE = HubFile("someone/model", "model.onnx", hashlib.sha256(DATA).hexdigest(), len(DATA))
@@ -311,4 +311,4 @@ def test_the_liveness_files_are_pulled_by_name(hub, weights_dir):
 
 
 def models(*arguments):
-    return json.loads(CliRunner().invoke(commands, ["models", *arguments, "--json"], catch_exceptions=False).stdout)
+    return json.loads(CliRunner().invoke(app, ["models", *arguments, "--json"], catch_exceptions=False).stdout)

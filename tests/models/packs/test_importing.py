@@ -8,12 +8,13 @@ from onnx import TensorProto
 from onnx.helper import make_node
 from typer.testing import CliRunner
 
+from tests.conftest import SHARED, require
 from tests.models.tiny_packs import DIMENSION, FACES, MATRIX, SIZE, VECTORS, linear, run
 from virtface_models.engine import FaceEngine
 from virtface_models.errors import InvalidPack, InvalidRequest
 from virtface_models.packs.catalog import SFACE, YUNET, load_pack
 from virtface_models.packs.importing import import_onnx
-from virtface_service.cli.models import commands
+from virtface_service.cli import app
 
 EXPORTS = {
     "free batch": linear(),
@@ -130,7 +131,7 @@ def test_what_cannot_serve_is_refused_and_nothing_is_written(file, tmp_path, dat
 
 def test_the_command_takes_the_input_convention_and_asks_for_calibration(file, tmp_path):
     def models(*arguments):
-        return CliRunner().invoke(commands, ["models", *map(str, arguments)], catch_exceptions=False).stdout
+        return CliRunner().invoke(app, ["models", *map(str, arguments)], catch_exceptions=False).stdout
 
     onnx.save(linear(given=["n", 3, "h", "w"]), file)
     flags = ["--out", tmp_path / "pack", "--size", SIZE, "--channels", "bgr", "--mean", "104,117,123"]
@@ -139,3 +140,12 @@ def test_the_command_takes_the_input_convention_and_asks_for_calibration(file, t
     shown = json.loads(models("import", file, *flags, "--std", "1", "--json"))
     assert shown["input"] == {"size": SIZE, "channels": "BGR", "mean": [104, 117, 123], "std": [1, 1, 1]}
     assert "virtface calibrate" in models("show", tmp_path / "pack")
+
+
+@pytest.mark.parametrize("name", ["spatial-0", "flat-slope"])
+def test_mxnets_exports_import_as_what_they_mean(name, tmp_path):
+    require((cases := SHARED / "cases/models").is_dir(), "needs the models in ../shared/cases")
+    control, found = (wrap(cases / f"{each}.onnx", tmp_path / each) for each in ("control", name))
+    faces = np.random.default_rng(0).uniform(0, 255, (3, 3, 112, 112)).astype(np.float32)
+    assert found.manifest.input == control.manifest.input
+    np.testing.assert_allclose(run(found, faces), run(control, faces), atol=1e-5)

@@ -17,29 +17,35 @@ import httpx
 import numpy as np
 import pytest
 import torch
+from fastapi.testclient import TestClient
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from typer.testing import CliRunner
 
+from tests.models.packs.test_hub import hub  # noqa: F401
 from tests.service.live import VIRTFACE, live_server, wait_until
 from virtface_models import FaceEngine
 from virtface_models.errors import InvalidRequest, Unavailable
+from virtface_models.evaluation.calibrate import measure_calibration
 from virtface_models.evaluation.scores import accepted_at
 from virtface_models.packs.catalog import load_pack
 from virtface_models.packs.pack import Pack
+from virtface_service.api.app import create_app
 from virtface_service.cli import app
+from virtface_service.settings import Settings
 from virtface_training.backbones import build_backbone
 from virtface_training.backbones.mirrored import Mirrored
 from virtface_training.data.augment import as_images
 from virtface_training.data.sources import open_faces
 from virtface_training.data.split import Split
 from virtface_training.recipes.reader import load_recipe, with_settings
-from virtface_training.recipes.settings import DataSpec, ScheduleSpec
+from virtface_training.recipes.settings import BackboneSpec, DataSpec, ScheduleSpec
 from virtface_training.run import report, trainer
 from virtface_training.run.checkpoint import FORMAT_VERSION, read_checkpoint
-from virtface_training.run.export import export_pack, served_embeddings
+from virtface_training.run.export import ACCEPTED, ACCEPTED_BY_SFACE, export_pack, served_embeddings
 from virtface_training.run.folder import RunFolder
 from virtface_training.run.log import read_log
+from virtface_training.run.starting_model import load_starting_model
 from virtface_training.run.trainer import train
 from virtface_training.run.validation import embed
 from virtface_training.step.batches import Batches
@@ -56,6 +62,7 @@ COMPARABLE = [
     *("head.scale=16", "head.angle=40", "head.margin=0.2", "optimizer.average=0.9"),
 ]
 IN_PASSES = "schedule.accumulate=2"
+LOCAL = "http://localhost"
 ONE_STEP = "run.minutes=1e-9"
 
 
@@ -147,11 +154,16 @@ def test_photos_become_a_served_model_that_names_people_it_never_trained_on(samp
 
 
 @pytest.mark.slow
-def test_a_run_reports_the_figure_of_its_mirrored_and_averaged_pack(crops, tmp_path):
+@pytest.mark.usefixtures("with_sface")
+def test_a_run_reports_the_figure_of_its_mirrored_and_averaged_pack_beside_that_of_sface(crops, tmp_path):
     outcome = run(crops, tmp_path / "run", "pack.mirror=true", "run.precision=float32", "optimizer.average=0.99")
     with np.load(tmp_path / "run/held-out.npz") as held_out:
         served = served_embeddings(Pack.load(outcome.pack), held_out["crops"], exact=True)
         assert outcome.after["accepted"] == accepted_at(served, held_out["labels"], [1e-3])[1e-3]
+        by_sface = served_embeddings(load_pack("sface"), held_out["crops"])
+        share = round(accepted_at(by_sface, held_out["labels"], [1e-3])[1e-3], 4)
+        assert Pack.load(outcome.pack).manifest.accuracy[ACCEPTED_BY_SFACE] == share
+        assert f"On the same clean 32 px crops, sface misses {1 - share:.1%} at that rate." in outcome.summary
         checkpoint = read_checkpoint(tmp_path / "run")
         backbone = build_backbone(checkpoint.recipe.backbone, None).eval()
         for weights, exported in ((checkpoint.learner["average"], True), (checkpoint.backbone, False)):
@@ -230,6 +242,107 @@ def test_a_pack_is_calibrated_on_held_out_people_and_holds_no_local_path(unbroke
     assert (pack.calibration.people, pack.calibration.faces) == (8, 80)
     assert b"virtface_training" not in pack.weights.read_bytes()
     assert b"site-packages" not in pack.weights.read_bytes()
+
+
+def test_a_pack_has_cautious_thresholds_its_recipe_and_a_name_of_its_own(unbroken):
+    pack = Pack.load(unbroken / "pack")
+    with np.load(unbroken / "held-out.npz") as held_out:
+        counted = measure_calibration(served_embeddings(pack, held_out["crops"]), held_out["labels"], source="")
+    assert counted.false_match_rate(pack.calibration.threshold_for(0.01)) < 0.005
+    assert (pack.name, list(pack.manifest.accuracy)) == (f"smoke-{pack.id[:6]}", [ACCEPTED])
+    recipe = read_checkpoint(unbroken).recipe
+    assert with_settings(pack.manifest.recipe | {"run": recipe.run}, []) == recipe
+
+
+def virtface(*words):
+    done = CliRunner().invoke(app, [*map(str, words), "--json"], catch_exceptions=False)
+    return json.loads(done.stdout), done.stderr
+
+
+@pytest.mark.slow
+def test_the_people_whom_a_pack_saw_are_left_out_wherever_it_is_measured(crops, unbroken, tmp_path):
+    pack, everyone = unbroken / "pack", sorted(folder.name for folder in crops.iterdir())
+    seen = sorted(Pack.load(pack).manifest.has_seen(everyone))
+    assert len(seen) == 13
+    assert not any(f'"{name}"' in (pack / "manifest.json").read_text() for name in seen)
+    flags = "--aligned", "--model", pack
+
+    result, said = virtface("evaluate", "--images", crops, *flags)
+    assert (result["all_pairs"]["people"], result["people_trained_on"]) == (8, 13)
+    assert "trained on 13 of these 21 people" in said
+    rows = [f"{a}/1.png,{b}/2.png,{int(a == b)}\n" for a in everyone for b in everyone]
+    (tmp_path / "pairs.csv").write_text("".join(rows))
+    assert virtface("evaluate", "--images", crops, "--pairs", tmp_path / "pairs.csv", *flags)[0]["pairs"] == 8 * 8
+    result, said = virtface("calibrate", crops, "--out", tmp_path / "new", *flags)
+    assert (result["calibration"]["people"], "left out" in said) == (8, True)
+    for name in seen[:3]:
+        shutil.copytree(crops / name, tmp_path / "seen" / name)
+    with pytest.raises(InvalidRequest, match="too few are left"):
+        virtface("calibrate", tmp_path / "seen", "--out", tmp_path / "none", *flags)
+
+    known = load_starting_model(str(tmp_path / "new"), BackboneSpec()).known_people.numpy()
+    sources = [open_faces(crops, size=32, cache_dir=tmp_path / "cache", aligned=True)]
+    assert (
+        Split(sources, DataSpec(holdout=0.5), known).held_out_people
+        == 8
+        < Split(sources, DataSpec(holdout=0.5)).held_out_people
+    )
+
+
+@pytest.mark.slow
+def test_a_pack_goes_by_zip_and_hub_to_a_served_gallery_and_back(crops, unbroken, hub, tmp_path, monkeypatch):  # noqa: F811
+    pack, data = Pack.load(unbroken / "pack"), ("--data-dir", tmp_path / "data")
+    assert virtface("models", "list", *data)[0]["held"] == []
+    assert not (tmp_path / "data").exists()
+    virtface("models", "export", unbroken / "pack", tmp_path / "mine.zip")
+    shutil.unpack_archive(tmp_path / "mine.zip", tmp_path / "repository")
+    hub.files |= {file.name: file.read_bytes() for file in (tmp_path / "repository").iterdir()}
+    for name in ("s11", "s12"):
+        shutil.copytree(crops / name, tmp_path / "staff" / name, ignore=shutil.ignore_patterns("[2-9].png", "10.png"))
+    virtface("enroll", "staff", tmp_path / "staff", "--aligned", "--force", "--model", "hf://someone/mine", *data)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+
+    with TestClient(create_app(Settings(data_dir=data[1], model="hf://someone/mine", no_auth=True)), LOCAL) as http:
+        served, model = http.get("/v1/galleries/staff").json(), http.get("/v1/model").json()
+    assert (served["model"], served["faces"], model["calibration"]["id"]) == (pack.id, 2, pack.calibration.id)
+
+    virtface("reembed", "--model", "virtface-s1", "--force", *data)
+    assert {held["name"] for held in virtface("models", "list", *data)[0]["held"]} >= {pack.name, "virtface-s1"}
+    assert virtface("reembed", "--model", pack.id, "--force", *data)[0]["galleries"][0]["model"] == pack.id
+    assert virtface("galleries", "list", *data)[0]["galleries"][0]["threshold"] == served["threshold"]
+    virtface("models", "export", pack.name, tmp_path / "back.zip", *data)
+    assert load_pack(tmp_path / "back.zip").manifest == load_pack(tmp_path / "mine.zip").manifest == pack.manifest
+
+    pack.remeasured(tmp_path / "twin", description="Another")
+    virtface("reembed", "--model", tmp_path / "twin", "--force", *data)
+    with pytest.raises(InvalidRequest, match="several packs") as refusal:
+        virtface("models", "show", pack.id, *data)
+    assert virtface("models", "show", refusal.value.detail[-25:-1], *data)[0]["id"] == pack.id
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+@pytest.mark.parametrize("recipe", ["gpu", "gpu-small"])
+def test_a_recipe_for_a_gpu_stops_without_one_and_says_why(crops, tmp_path, recipe):
+    with pytest.raises(Unavailable, match=r"no CUDA GPU\. .*(without CUDA|hides|driver).*run\.device=cpu"):
+        train(load_recipe(recipe), [crops], tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_running_out_of_memory_names_a_cure_that_is_then_allowed(crops, tmp_path, monkeypatch):
+    in_precision = Learner.in_precision
+
+    def with_little_memory(learner, network, images):
+        if len(images) > 8:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        return in_precision(learner, network, images)
+
+    monkeypatch.setattr(Learner, "in_precision", with_little_memory)
+    for _ in range(2):  # Nothing was learnt yet, so a new start needs no --resume.
+        with pytest.raises(Unavailable, match=f"out of memory.* --resume --set {IN_PASSES},"):
+            run(crops, tmp_path)
+    with without_export():
+        run(crops, tmp_path, IN_PASSES, ONE_STEP, resume=True)
+    assert (read_checkpoint(tmp_path).step, read_checkpoint(tmp_path).recipe.schedule.accumulate) == (1, 2)
 
 
 def test_a_lone_checkpoint_exports_the_same_model_without_thresholds(unbroken, tmp_path):

@@ -30,8 +30,7 @@ def cluster(
     threshold: options.Threshold = None,
     *,
     photo: options.UncheckedPhoto,
-    model: options.Model = None,
-    device: options.Device = "cpu",
+    site: options.Embedders,
     as_json: options.Json = False,
 ) -> None:
     """Sort unlabelled photos into people, for `enroll`, `calibrate` and `train`. The originals stay as they are.
@@ -48,7 +47,7 @@ def cluster(
     files = list({path.resolve(): path for path in photo_files(paths)}.values())
     if not files:
         raise InvalidRequest(f"There are no files in {', '.join(map(str, paths))}. Give folders of photos.")
-    engine = FaceEngine(model, device=device)
+    engine = FaceEngine(None if site.model is None else site.pack(site.model), device=site.device)
     decide_search(engine.pack, fpir=fpir, threshold=threshold, people=1)
     with folders.new_folder(out) as root:
         with progress("Embedding") as advance:

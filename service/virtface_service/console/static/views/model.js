@@ -67,7 +67,8 @@ function improvements(model) {
     model.notice &&
       way("Switch to sface", "More accurate, under Apache-2.0. It needs one download from the model hub. Restart the server afterwards.", "virtface reembed --model sface"),
     way("Measure on your own photos", "Error rates depend on your cameras and your people.", `virtface calibrate photos/ --model ${pack} --out calibrated`, "virtface serve --model calibrated"),
-    way("Fine-tune on your own photos", "With one folder for each person. Serve the result only if training says that it helped.", "virtface train --init sface --data photos/ --out run", "virtface serve --model run/pack"),
+    way("Import a stronger model", "An ArcFace-style ONNX file. One photo of each person gives it thresholds.", "virtface models import model.onnx --out stronger", "virtface calibrate photos/ --model stronger"),
+    way("Fine-tune for a poor camera", "Clean photos gain nothing. Serve the result only if training says that it helped.", "virtface train --init sface --data photos/ --set camera.size=28 --out run", "virtface serve --model run/pack"),
     way("Move your galleries", "A gallery keeps the model that enrolled it until you move it.", "virtface reembed --model NAME_OR_FOLDER"),
   ];
   return section("Get a better one", h("ul", null, ways));
