@@ -12,10 +12,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.table import Options, Row, milliseconds, speed_row
 from virtface_models.labelled.folders import labelled_photos
@@ -53,7 +55,7 @@ def rows(options: Options) -> Iterator[Row]:
     work = f"Training: a step of a head of {classes:,} classes, a tenth sampled"
     yield speed_row(work, _head_step(classes, 0.1), "all classes", _head_step(classes, 1.0))
     work, (ours, sorting) = "Training: the host's time for a step's head of 2,000,000 classes", host_seconds(2_000_000)
-    yield speed_row(work, ours, "drawing without replacement", sorting)
+    yield speed_row(work, ours, "drawing the classes on the host", sorting)
 
 
 def _write_records(folder: Path, photos: Path, count: int) -> None:
@@ -95,12 +97,28 @@ def _head_step(classes: int, sample_rate: float) -> float:
 
     def step() -> None:
         optimizer.zero_grad()
-        classifier.sample(labels := random.integers(classes, size=128), random)
+        classifier.sample(labels := random.integers(classes, size=128))
         classifier(torch.randn(128, 128, requires_grad=True), labels).backward()
         classifier.collect_gradient()
         optimizer.step()
 
     return _median_seconds(step, 3)
+
+
+class _WithoutTheDevice(TorchDispatchMode):
+    """A clock that stops while `meta` works out a result's shape, which it does in Python where a GPU runs a kernel."""
+
+    stopped = 0.0
+
+    def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        started = time.process_time()
+        result = operation(*args, **(kwargs or {}))
+        if getattr(result[0] if isinstance(result, tuple) else result, "is_meta", False):
+            self.stopped += time.process_time() - started
+        return result
+
+    def now(self) -> float:
+        return time.process_time() - self.stopped
 
 
 def host_seconds(classes: int) -> tuple[float, float]:
@@ -113,7 +131,7 @@ def host_seconds(classes: int) -> tuple[float, float]:
     optimizer = class_optimizer(classifier.vectors, recipe.optimizer, sampled=True)
 
     def step() -> None:
-        classifier.sample(labels, random)
+        classifier.sample(labels)
         classifier(features, labels).backward()
         classifier.collect_gradient()
         optimizer.step()
@@ -121,14 +139,15 @@ def host_seconds(classes: int) -> tuple[float, float]:
     def draw() -> None:
         np.union1d(labels, random.choice(classes, round(classes * rate), replace=False, shuffle=False))
 
-    return _median_seconds(step, 21), _median_seconds(draw, 3)
+    with _WithoutTheDevice() as clock:
+        return _median_seconds(step, 21, clock.now), _median_seconds(draw, 3)
 
 
-def _median_seconds(work: Callable[[], object], rounds: int) -> float:
+def _median_seconds(work: Callable[[], object], rounds: int, now: Callable[[], float] = time.process_time) -> float:
     work()
     seconds = []
     for _ in range(rounds):
-        started = time.process_time()
+        started = now()
         work()
-        seconds.append(time.process_time() - started)
+        seconds.append(now() - started)
     return statistics.median(seconds)

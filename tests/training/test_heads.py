@@ -170,14 +170,14 @@ def test_sampling_drops_only_negative_classes_and_keeps_the_virtual_logit_exact(
     head = classifier(sample_rate=0.1, classes=200, **options).double()
     head.vectors.data = torch.randn(200, DIMENSION, dtype=torch.float64)
     features = torch.randn(len(LABELS), DIMENSION, dtype=torch.float64)
-    head.sample(LABELS, np.random.default_rng(0))
+    head.sample(LABELS)
     loss = head(features, LABELS)
     loss.backward()
     head.collect_gradient()
 
     kept = head.vectors.grad.coalesce().indices()[0].tolist()
     assert set(LABELS) <= set(kept)
-    assert 12 <= len(kept) <= 38
+    assert len(kept) == 24
     expected = plain_loop(features, head.vectors[kept], [kept.index(y) for y in LABELS], logits_of)
     torch.testing.assert_close(loss, expected)
     torch.testing.assert_close(head.vectors.grad.to_dense(), *torch.autograd.grad(expected, head.vectors))

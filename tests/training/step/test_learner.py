@@ -167,7 +167,7 @@ def test_a_sampled_step_moves_only_the_sampled_classes():
     learner.step(batch(), 0, 1.0)
     moved = (learner.classifier.vectors != before).any(1)
     assert moved[:8].all()
-    assert 16 <= moved.sum() <= 32
+    assert moved.sum() == 28
 
 
 def test_sampled_classes_move_as_under_sparse_adam_and_go_on_from_its_moments():

@@ -1,5 +1,6 @@
 """The class vectors, whole or sharded over the processes, with optional sampling of negative classes (Partial FC)."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -26,25 +27,24 @@ class Classifier(nn.Module):
         self.shard = world.part(classes) if self.sharded else slice(0, classes)
         # All are drawn, so that the start does not depend on the number of processes.
         self.vectors = nn.Parameter(torch.empty(classes, dimension).normal_(std=0.01)[self.shard].clone())
-        self._sampled: tuple[NDArray[np.int64], Tensor, Tensor] | None = None
-        """The classes of the step in hand, on the host and on the device, and a copy of their vectors."""
+        self._sampled: tuple[Tensor, Tensor] | None = None
+        """The classes of the step in hand, and a copy of their vectors."""
 
-    def sample(self, labels: NDArray[np.int64], random: np.random.Generator) -> None:
+    def sample(self, labels: NDArray[np.int64]) -> None:
         """Chooses once for all passes of a step. The batch's own classes are kept, so the virtual logit stays exact."""
         if self.sample_rate == 1 or self._sampled:
             return
-        count = len(self.vectors)
-        # A mask from raw bits needs no sorting, and takes a hundredth of the time of drawing without replacement.
-        mask = random.bit_generator.random_raw(count // 4 + 1).view(np.uint16)[:count] < round(self.sample_rate * 65535)
-        mask[random.integers(count)] = True
-        mask[labels[(labels >= self.shard.start) & (labels < self.shard.stop)] - self.shard.start] = True
-        rows = self.world.upload(chosen := np.flatnonzero(mask))
-        self._sampled = chosen, rows, self.vectors.detach().index_select(0, rows).requires_grad_()
+        own = np.unique(labels[(labels >= self.shard.start) & (labels < self.shard.stop)]) - self.shard.start
+        # On the device, and a count that the host knows, so that it neither works through the classes nor waits.
+        lots = torch.rand(len(self.vectors), device=self.world.device).index_fill_(0, self.world.upload(own), 2)
+        count = min(len(own) + math.ceil(len(lots) * self.sample_rate), len(lots))
+        rows = lots.topk(count, sorted=False).indices.sort().values
+        self._sampled = rows, self.vectors.detach().index_select(0, rows).requires_grad_()
 
     def collect_gradient(self) -> None:
         """Ends a sampled step. Autograd's own sparse gradient would need coalescing, for which the host waits."""
         if self._sampled:
-            (_, rows, vectors), self._sampled = self._sampled, None
+            (rows, vectors), self._sampled = self._sampled, None
             assert vectors.grad is not None
             self.vectors.grad = torch.sparse_coo_tensor(
                 rows[None], vectors.grad, self.vectors.shape, is_coalesced=True, check_invariants=False
@@ -64,14 +64,14 @@ class Classifier(nn.Module):
     def _local_logits(self, features: Tensor, labels: NDArray[np.int64]) -> Logits:
         """`own` and `norms` are zero for a face whose class lives in another shard."""
         here = (labels >= self.shard.start) & (labels < self.shard.stop)
-        columns = np.where(here, labels - self.shard.start, 0)
+        own_columns = self.world.upload(np.where(here, labels - self.shard.start, 0))
         vectors: Tensor = self.vectors
         if self._sampled:
-            chosen, _, vectors = self._sampled
-            columns = np.where(here, np.searchsorted(chosen, columns), 0)
+            rows, vectors = self._sampled
+            own_columns = torch.searchsorted(rows, own_columns)
         features, vectors = to_scale(features, vectors, self.head.scale)
 
-        own_columns, is_here = self.world.upload(columns), self.world.upload(here)[:, None]
+        is_here = self.world.upload(here)[:, None]
         own_vectors = vectors.index_select(0, own_columns) * is_here
         rivals = (features @ vectors.T).scatter_add_(1, own_columns[:, None], is_here.to(features.dtype) * _ABSENT)
         return Logits(

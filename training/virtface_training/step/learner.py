@@ -4,7 +4,6 @@ import copy
 import math
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -100,12 +99,12 @@ class Learner:
         batch = batch._replace(crops=batch.crops.to(self.world.device, non_blocking=True))
         passes = batch.split(self.recipe.schedule.accumulate, self.world.size)
         loss = torch.zeros((), device=self.world.device)
-        sample = partial(self.classifier.sample, batch.labels, random)
+        self.classifier.sample(batch.labels)
         for part in passes:
             with ExitStack() as stack:
                 for network in self._replicated if part is not passes[-1] else ():
                     stack.enter_context(network.no_sync())
-                share = self._loss_of(part, sample) / len(passes)
+                share = self._loss_of(part) / len(passes)
                 self._scaler.scale(share).backward()
             loss += share.detach()
         self.classifier.collect_gradient()
@@ -119,7 +118,7 @@ class Learner:
         mean_loss, squares = self.world.total(torch.stack([loss / copies, squares]))
         return torch.stack([mean_loss, squares.sqrt()])
 
-    def _loss_of(self, batch: Batch, sample: Callable[[], None]) -> Tensor:
+    def _loss_of(self, batch: Batch) -> Tensor:
         clean = images = augment.as_images(batch.crops)  # as the anchor sees them, and as the backbone does
         if self.recipe.augment.enabled:
             clean = augment.move(clean, self.recipe.augment)
@@ -127,7 +126,6 @@ class Learner:
         if self.recipe.camera is not None:
             images = augment.partly_through_camera(images, self.recipe.camera)
         features = self.in_precision(self._features, images)
-        sample()  # Only now, so that a GPU runs the backbone meanwhile.
         loss = self._loss(features, batch.labels)
         if self.anchor is None:
             return loss
