@@ -47,8 +47,8 @@ class Foreseen:
     person: str
     new: bool
     photos: int
-    name: str | None
-    metadata: dict[str, str]
+    name: str | None = None
+    metadata: dict[str, str] = field(default_factory=dict)
     expires_at: str | None = None
 
 
@@ -117,7 +117,7 @@ def foresee(trial: Trial, plan: Plan, terms: Terms, progress: Progress | None = 
         report.enrolled += added
         report.already_there += len(photos) - added
         if photos:
-            people.append(Foreseen(person, stored[person] is None, added, **{"name": None, "metadata": {}} | details))
+            people.append(Foreseen(person, stored[person] is None, added, **details))
     return report, people
 
 
