@@ -3,11 +3,11 @@
 import shutil
 
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 from playwright.sync_api import expect
 
 from tests.conftest import SHARED, require
-from tests.service.console.pictures import write_film
+from tests.service.console.pictures import STRANGER, write_film
 from tests.service.console.steps import (
     PATIENCE_MS,
     add_photo,
@@ -94,7 +94,7 @@ def test_the_live_view_names_faces_and_never_queues_frames(page, server, staff, 
     assert is_off(track)
 
 
-def test_liveness_is_checked_on_the_cameras_frames(page, server, server_weights, client, weights_dir, film):
+def test_liveness_is_checked_on_the_cameras_frames(page, server, server_weights, client, weights_dir, film, tmp_path):
     live, attack = (SHARED / "cases/liveness" / name for name in ("live.jpg", "attack-1.jpg"))
     require(live.is_file(), "needs the frames in ../shared/cases")
 
@@ -114,6 +114,17 @@ def test_liveness_is_checked_on_the_cameras_frames(page, server, server_weights,
     expect(heading(page, "Not a match")).to_be_visible()
     expect(page.locator(".verdict")).to_contain_text("did not pass the liveness check")
     expect(region(page, "Notes on the second photo")).to_contain_text("Not live")
+
+    scene = ImageOps.pad(ImageOps.exif_transpose(Image.open(live)), (480, 640))
+    ImageOps.mirror(scene).save(tmp_path / "card.png")
+    scene.paste(Image.open(STRANGER).resize((128, 150)), (0, 490))
+    scene.save(tmp_path / "two.png")
+    add_photo(page, "First photo", tmp_path / "card.png")
+    shoot(tmp_path / "two.png", region(page, "Second photo").get_by_title("Camera"))
+    for face, verdict in (("Face 1", "Not a match"), ("Face 2", "Same person")):
+        button(page, face).click()
+        expect(heading(page, verdict)).to_be_visible()
+    expect(region(page, "Notes on the second photo")).to_contain_text("Live The face seems")
 
     client.put_gallery("staff")
     page.goto(f"{server.url}/#galleries?gallery=staff")

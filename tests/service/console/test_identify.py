@@ -137,3 +137,6 @@ def test_no_label_in_a_crowd_is_cut_off_or_covered(page, server, client, samples
         for a, b in itertools.permutations(labels, 2):
             assert not (a["left"] <= b["left"] < a["right"] - 1 and abs(a["top"] - b["top"]) < a["height"] - 1)
         assert any("·" in label["text"] for label in labels)
+
+    add_photo(page, "Photo", crowd(samples, tmp_path / "twice.png", ["s1", "s1"]))
+    expect(page.get_by_text("Named twice")).to_have_count(2)

@@ -108,7 +108,7 @@ export async function ask(api, gallery, questions) {
     const leave = h("button", { autofocus: true, onclick: () => close() }, questions.length > 1 ? "Leave the rest" : "Cancel");
     return h("div.stack", null, h("ul.questions", null, rows), rule, h("div.row.end", null, all, leave));
   };
-  await openDialog("Check who this is", build, { wide: true });
+  await openDialog(questions.length > 1 ? `Check who these ${questions.length} are` : "Check who this is", build, { wide: true });
   for (const [question, person] of answers) {
     const { group, text, alike, warned } = question;
     // A list's name and details are those of its own person, and must not overwrite a look-alike's.
