@@ -14,7 +14,8 @@ from virtface_models.errors import VirtfaceError
 
 Progress: TypeAlias = Callable[[int, int], None]
 """Called with the number of items done and their total."""
-_kept_notes: ContextVar[list[str] | None] = ContextVar("kept_notes", default=None)
+kept_notes: ContextVar[list[str] | None] = ContextVar("kept_notes", default=None)
+"""A request sets this where it does a command's work: the notes belong in its answer, and not in the log."""
 
 
 def printable(text: object) -> str:
@@ -27,21 +28,10 @@ def say(line: object = "") -> None:
 
 
 def note(line: object) -> None:
-    if (kept := _kept_notes.get()) is not None:
+    if (kept := kept_notes.get()) is not None:
         kept.append(str(line).removeprefix("warning: "))
     else:
         print(printable(line), file=sys.stderr, flush=True)
-
-
-@contextmanager
-def keeping_notes() -> Iterator[list[str]]:
-    """For a route that does a command's work: the notes belong in its answer, and not in the server's log."""
-    kept: list[str] = []
-    token = _kept_notes.set(kept)
-    try:
-        yield kept
-    finally:
-        _kept_notes.reset(token)
 
 
 def say_json(body: Any) -> None:

@@ -16,7 +16,7 @@ from virtface_service.api.decision_log import DecisionLog
 from virtface_service.api.metrics import Metrics
 from virtface_service.api.middleware.paths import PathCheck, RootPath, no_such_method, no_such_route
 from virtface_service.api.middleware.request_log import RequestLog
-from virtface_service.api.routes import galleries, imports, people, photos, review, status
+from virtface_service.api.routes import galleries, people, photos, review, status
 from virtface_service.api.uploads.body import Buffer
 from virtface_service.api.work.pools import Pools
 from virtface_service.api.work.readiness import Readiness
@@ -56,7 +56,7 @@ def create_app(settings: Settings) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     _open(app, settings)
-    for part in (photos, galleries, people, imports, review, status):
+    for part in (photos, galleries, people, review, status):
         app.router.routes.extend(part.router.routes)
     mount_console(app)
     app.add_middleware(PathCheck)

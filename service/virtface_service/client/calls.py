@@ -44,7 +44,8 @@ class Call(Generic[T]):
         try:
             body = body_of(self.photos, self.fields or {}) if self.photos else {"json": self.fields}
             timeout = httpx.Timeout(http.timeout.connect, read=None) if self.slow else http.timeout
-            query = {name: _written(name, value) for name, value in without_none(self.query).items()}
+            query = without_none(self.query)  # httpx would repeat an option for each number of a point.
+            query |= {k: ",".join(map(str, v)) for k, v in query.items() if "face_at" in k and not isinstance(v, str)}
             return http.build_request(self.method, url, params=query, timeout=timeout, **body)
         except (TypeError, ValueError) as error:
             raise InvalidRequest(f"The request cannot be written as UTF-8 and JSON: {error}.") from None
@@ -93,11 +94,6 @@ def expecting_answer(request: httpx.Request) -> Iterator[None]:
 
 def without_none(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
-
-
-def _written(option: str, value: Any) -> Any:
-    """httpx would repeat the option for each number of a point."""
-    return ",".join(map(str, value)) if option.startswith("face_at") and not isinstance(value, str) else value
 
 
 def _segment(name: str) -> str:

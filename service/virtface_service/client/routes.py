@@ -100,19 +100,10 @@ def restore_finding(gallery: str, finding_id: str) -> Call[None]:
     return Call(lambda _: None, "POST", ["galleries", gallery, "review", "restore"], fields={"id": finding_id})
 
 
-def plan_import(
-    gallery: str,
-    files: Sequence[str],
-    people_list: bytes | None = None,
-    *,
-    flat: bool = False,
-    encoding: str | None = None,
-    force: bool = False,
-) -> Call[answers.ImportPlan]:
-    """Whom `virtface enroll` would make of a folder that holds these paths, and of a list's bytes."""
-    fields = {"files": list(files), "flat": flat, "encoding": encoding, "force": force}
-    listed = {} if people_list is None else {"list": base64.b64encode(people_list).decode()}
-    return Call(_as(answers.ImportPlan), "POST", ["galleries", gallery, "imports", "plan"], fields=fields | listed)
+def plan_import(gallery: str, files: list[str], people_list: bytes = b"", **rules: Any) -> Call[answers.ImportPlan]:
+    """Whom `virtface enroll` would make of a folder's paths and a list. `rules` are `flat`, `encoding` and `force`."""
+    fields = {"files": files, "list": base64.b64encode(people_list).decode() or None, **rules}
+    return Call(_as(answers.ImportPlan), "POST", ["galleries", gallery, "imports", "plan"], fields=fields)
 
 
 def enroll(

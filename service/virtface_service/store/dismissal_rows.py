@@ -34,8 +34,9 @@ def add(connection: Connection, gallery_id: int, findings: Iterable[Finding]) ->
         insert_if_absent(connection, dismissals, {"gallery_id": gallery_id, **finding._asdict()})
 
 
-def withdraw(connection: Connection, gallery_id: int, finding: Finding) -> None:
-    connection.execute(delete(dismissals).filter_by(gallery_id=gallery_id, **finding._asdict()))
+def withdraw(connection: Connection, gallery_id: int, findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        connection.execute(delete(dismissals).filter_by(gallery_id=gallery_id, **finding._asdict()))
 
 
 def remove(connection: Connection, gallery_id: int, numbers: Sequence[int]) -> None:

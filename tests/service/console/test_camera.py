@@ -116,10 +116,10 @@ def test_liveness_is_checked_on_the_cameras_frames(page, server, server_weights,
     expect(region(page, "Notes on the second photo")).to_contain_text("Not live")
 
     scene = ImageOps.pad(ImageOps.exif_transpose(Image.open(live)), (480, 640))
-    ImageOps.mirror(scene).save(tmp_path / "card.png")
     scene.paste(Image.open(STRANGER).resize((128, 150)), (0, 490))
     scene.save(tmp_path / "two.png")
-    add_photo(page, "First photo", tmp_path / "card.png")
+    add_photo(page, "First photo", live.with_name("attack-2.jpg"))
+    page.get_by_role("slider").press("Home")
     shoot(tmp_path / "two.png", region(page, "Second photo").get_by_title("Camera"))
     for face, verdict in (("Face 1", "Not a match"), ("Face 2", "Same person")):
         button(page, face).click()

@@ -4,16 +4,18 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Response
 
-from virtface_service.answers import Gallery, GalleryPage, Identification
+from virtface_service.answers import Gallery, GalleryPage, Identification, ImportPlan
 from virtface_service.api.auth import match_keys
 from virtface_service.api.routes import options
 from virtface_service.api.routes.contract import Call, Router, needs
-from virtface_service.api.routes.options import GalleryName, Query
+from virtface_service.api.routes.options import GalleryName, NoQuery, Query
 from virtface_service.api.uploads.documents import Changes
 from virtface_service.api.uploads.reader import Form, Uploads
+from virtface_service.galleries.importing.preview import preview
 
 router = Router(prefix="/v1/galleries", tags=["galleries"])
 
+_Folder = Annotated[dict[str, Any], Depends(Changes(options.Folder, mib=8))]
 _Settings = Annotated[dict[str, Any], Depends(Changes(options.GallerySettings))]
 _Probe = Annotated[Uploads, Depends(Form(repeatable=True, embeddings=True))]
 _ERRORS = ("not_found", "confirmation_needed")
@@ -57,3 +59,9 @@ async def identify(
     answer = await call.match(call.deployment.matcher.identify, gallery, source, query.photo(), **query.others())
     call.decisions.identified(answer, gallery)
     return match_keys.identification(answer) if call.caller.scope == "match" else answer
+
+
+@router.post("/{gallery}/imports/plan", **needs("write"))
+async def plan_import(gallery: GalleryName, _: NoQuery, folder: _Folder, call: Call) -> ImportPlan:
+    """Whom `virtface enroll` would make of these file names and this list. It sees no photo, and stores nothing."""
+    return await call.enrol(preview, call.deployment.people, gallery, **dict(options.Folder(**folder)))

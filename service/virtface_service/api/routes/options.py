@@ -1,10 +1,11 @@
 """What each route can be told. An unknown option is refused: a misspelt `threshold` must not pass for the default."""
 
+from base64 import b64decode
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from fastapi import Depends, Path, Request
-from pydantic import BaseModel, ConfigDict, Field, RootModel
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, RootModel
 
 from virtface_models.errors import InvalidRequest
 from virtface_models.limits import LONGEST_SIDE
@@ -18,6 +19,7 @@ PersonId = Annotated[
     str, Path(description="An id of your choice: up to 200 characters, not `.` or `..`, with no `/`.", examples=["ada"])
 ]
 FaceId = Annotated[str, Path(alias="id", description="The face's id, as enrolment gave it.")]
+_Base64 = Annotated[str, AfterValidator(lambda text: b64decode(text))]
 
 Fmr = Annotated[
     float | None, Field(gt=0, lt=1, description="The wanted chance that two different people match. Default 1e-4.")
@@ -211,6 +213,18 @@ class MetadataPatch(RootModel[dict[str, Any]]):
     """A JSON merge patch (RFC 7396): a null removes its key, and keys that are left out stay."""
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"floor": 4, "desk": None}]})
+
+
+class Folder(Options):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"files": ["ada/1.jpg", "bob/1.jpg"]}]})
+
+    files: list[Annotated[str, Field(max_length=4096)]] = Field(description="Paths within the folder, with `/`.")
+    folder: str = Field("The folder", max_length=255, description="What to call it in errors.")
+    people_list: _Base64 | None = Field(None, alias="list", description="A CSV file, as base64.")
+    list_name: str = Field("The list", max_length=255, description="A file of this name is no photo.")
+    flat: bool = Field(False, description="Each file's name is the person.")
+    encoding: str | None = Field(None, description="The list's, if it is not Unicode or Windows-1252.")
+    force: bool = Field(False, description="Accept ids that seem to have lost their leading zeros.")
 
 
 class MergeTarget(Options):

@@ -44,4 +44,4 @@ async def dismiss_finding(gallery: GalleryName, _: NoQuery, dismissal: _Dismissa
 @router.post("/restore", status_code=204, response_class=Response, **needs("write", "not_found"))
 async def restore_finding(gallery: GalleryName, _: NoQuery, dismissal: _Dismissal, call: Call) -> None:
     """Bring a dismissed finding back into reviews. Repeating it changes nothing."""
-    await call.write(call.deployment.reviewer.restore, gallery, dismissal["id"])
+    await call.write(call.deployment.reviewer.dismiss, gallery, dismissal["id"], undo=True)

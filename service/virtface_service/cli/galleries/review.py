@@ -31,11 +31,9 @@ def review(
     Example: virtface review staff
     """
     with site.open() as deployment:
-        for finding in dismiss or ():
-            deployment.reviewer.dismiss(gallery, finding)
-        for finding in restore or ():
-            deployment.reviewer.restore(gallery, finding)
         if done := {what: ids for what, ids in (("dismissed", dismiss), ("restored", restore)) if ids}:
+            for what, finding in ((what, each) for what, ids in done.items() for each in ids):
+                deployment.reviewer.dismiss(gallery, finding, undo=what == "restored")
             say_result(as_json, done, *(f"{what.capitalize()}: {', '.join(ids)}." for what, ids in done.items()))
             return
         with progress("Comparing") as advance:

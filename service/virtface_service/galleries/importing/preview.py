@@ -3,34 +3,25 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from virtface_models.errors import NotFound
 from virtface_models.labelled.text_table import decoded
-from virtface_models.terminal import keeping_notes
+from virtface_models.terminal import kept_notes
 from virtface_service.answers import ImportPlan, PlannedPerson, SkippedFile
 from virtface_service.galleries.importing.plan import make_plan
 from virtface_service.galleries.importing.sources import named_source
 from virtface_service.galleries.people.records import People
 
 
-def preview(
-    people: People,
-    gallery: str,
-    files: Sequence[str],
-    people_list: bytes | None,
-    *,
-    folder: str,
-    list_name: str,
-    flat: bool,
-    encoding: str | None,
-    force: bool,
-) -> ImportPlan:
-    """The gallery need not exist."""
-    with keeping_notes() as warnings:
-        text = None if people_list is None else decoded(people_list, list_name, encoding)
-        called = None if text is None else Path(list_name)
-        plan = make_plan(named_source(folder, files), flat=flat, people_list=called, force=force, list_text=text)
-    known = {}
+def preview(people: People, gallery: str, files: Sequence[str], people_list: bytes | None, **rules: Any) -> ImportPlan:
+    """`rules` are `make_plan`'s, with the names of the `folder` and of the list. The gallery need not exist."""
+    warnings: list[str] = []
+    kept_notes.set(warnings)
+    source, called = named_source(rules.pop("folder"), files), rules.pop("list_name")
+    if people_list is not None:
+        rules |= {"people_list": Path(called), "list_text": decoded(people_list, called, rules["encoding"])}
+    plan, known = make_plan(source, **rules), {}
     with suppress(NotFound):
         known = people.called(gallery, {person: each.details.get("name") for person, each in plan.people.items()})
     planned = (

@@ -54,20 +54,8 @@ class Reviewer(UseCase):
                 self._scans = dict([*others, (key, found)][-_SCANS_KEPT:])
         return _answer(self._database, gallery, found, limit, dismissed)
 
-    def dismiss(self, gallery: str, identifier: str) -> None:
+    def dismiss(self, gallery: str, identifier: str, *, undo: bool = False) -> None:
         """Repeating it changes nothing."""
-        with self._finding(gallery, identifier) as (connection, row, finding):
-            dismissal_rows.add(connection, row.id, [finding])
-        audit("finding_dismissed", row, finding=identifier)
-
-    def restore(self, gallery: str, identifier: str) -> None:
-        """Undoes a dismissal, if there is one."""
-        with self._finding(gallery, identifier) as (connection, row, finding):
-            dismissal_rows.withdraw(connection, row.id, finding)
-        audit("finding_restored", row, finding=identifier)
-
-    @contextmanager
-    def _finding(self, gallery: str, identifier: str) -> Iterator[tuple[Connection, GalleryRow, Finding]]:
         if not (parts := _ID.fullmatch(identifier)):
             raise InvalidRequest("That is no finding's id. Send the `id` as the review gave it.", field="id")
         one, another, kind, face = parts.groups()
@@ -77,7 +65,8 @@ class Reviewer(UseCase):
                 raise NotFound(
                     "The finding is about a face or a person that the gallery does not hold. Review it again."
                 )
-            yield connection, row, finding
+            (dismissal_rows.withdraw if undo else dismissal_rows.add)(connection, row.id, [finding])
+        audit("finding_restored" if undo else "finding_dismissed", row, finding=identifier)
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
