@@ -75,4 +75,5 @@ def _separation(network: Network, crops: list[Image.Image], convention: Preproce
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         scores = vectors[0::2] @ vectors[1::2].T
         strangers = scores[~np.eye(len(scores), dtype=bool)]
-        return np.nan_to_num((scores.diagonal() - strangers.mean()) / strangers.std(), posinf=0, neginf=0)
+        above: Doubles = (scores.diagonal() - strangers.mean()) / strangers.std()
+    return np.where(np.isfinite(above), above, 0.0)

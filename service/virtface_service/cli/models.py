@@ -203,7 +203,7 @@ def _describe(manifest: "Manifest", as_json: bool) -> None:
     from virtface_models.reports.figure_table import Table, rate_text
 
     curve = manifest.calibration
-    thresholds = [
+    thresholds: list[dict[str, Any]] = [
         {"fmr": fmr, "threshold": at, "extrapolated": curve.is_extrapolated(at), "miss_rate": curve.miss_rate(at)}
         for fmr in _SHOWN_RATES
         if curve

@@ -67,3 +67,20 @@ def test_an_open_page_follows_a_restart_with_another_pack_even_one_without_curve
         visit(page, "Model")
         expect(heading(page, "Not measured")).to_be_visible()
         expect(page.locator(".banner")).to_have_count(0)
+
+
+def test_a_pack_without_a_miss_curve_is_served_and_claims_no_miss_rate(page, samples, tmp_path):
+    pack = load_pack(BUNDLED)
+    pack.remeasured(tmp_path / "pack", calibration=pack.calibration.model_copy(update={"misses": None}))
+    with live_server(tmp_path / "data", "--model", tmp_path / "pack") as server, Client(server.url) as client:
+        client.put_gallery("staff")
+        for number in (1, 3):
+            client.enroll("staff", "first", samples / f"s1/{number}.png")
+        assert httpx.get(f"{server.url}/v1/galleries/staff").json()["expected_miss_rate"] is None
+        page.goto(server.url)
+        add_photo(page, "First photo", [samples / "s1/1.png", samples / "s2/1.png"])
+        expect(page.get_by_text("this low was not measured")).to_be_visible()
+        expect(page.locator(".strictness")).to_contain_text("an unknown share of same-person pairs")
+        expect(page.locator(".curves .same")).to_have_count(0)
+        visit(page, "Model")
+        expect(page.get_by_role("cell", name="Not measured")).to_have_count(5)
