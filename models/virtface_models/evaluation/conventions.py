@@ -34,13 +34,9 @@ def require_best_convention(engine: FaceEngine, faces: LabelledFaces) -> None:
     pack, given, crops = engine.pack, engine.pack.manifest.input, _true_pairs(faces)
     if len(crops) < 2 * _FEWEST_PEOPLE:
         return
-    usual = [
-        Preprocessing(size=given.size, channels=order, mean=mean, std=std)
-        for order in ("RGB", "BGR")
-        for mean, std in _USUAL
-    ]
-    swapped = given.model_copy(update={"channels": "RGB" if given.channels == "BGR" else "BGR"})
-    tried = list(dict.fromkeys([given, swapped, *usual]))
+    ranges = [{}, *({"mean": mean, "std": std} for mean, std in _USUAL)]
+    usual = (given.model_copy(update={"channels": order, **each}) for each in ranges for order in ("RGB", "BGR"))
+    tried = list(dict.fromkeys([given, *usual]))
     network = embedder_network(pack.graph, (3, given.size, given.size), engine.device, engine.threads)
     results = read_ahead(partial(_separation, network, crops), tried, threads=engine.threads, ahead=len(tried))
     found = dict(zip(tried, results, strict=True))

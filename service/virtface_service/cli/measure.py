@@ -75,9 +75,8 @@ def evaluate_command(
             raise InvalidRequest(
                 "--live and --attacks take --liveness-threshold. Measure matching in a run of its own."
             )
-        engine = FaceEngine(
-            site.pack(model[0]) if model else None, device=device, liveness_threshold=liveness_threshold
-        )
+        pack = site.pack(model[0]) if model else None
+        engine = FaceEngine(pack, device=device, liveness_threshold=liveness_threshold)
         with progress("Checking") as advance:
             rates = measure_liveness(engine, live, attacks, progress=advance)
         say_result(as_json, rates.to_json(), *rates.lines())
@@ -181,6 +180,8 @@ def calibrate_command(
         else:
             faces = stored.faces.where(unseen)
             faces = faces if engine.pack.id == stored.pack.id else faces.embedded_by(engine)
+            if not faces.found.any():
+                raise InvalidRequest("The gallery stores no crops for another model to embed. Give a folder of photos.")
         if engine.pack.manifest.description.startswith(IMPORTED):
             require_best_convention(engine, faces)
         pack, result = recalibrate(engine, faces, out, source=person_name(source or origin), fmr=fmr)

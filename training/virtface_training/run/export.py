@@ -119,15 +119,8 @@ def export_pack(source: Path, folder: Path, measured: dict[str, Tensor] | None =
                 pair_curves, regions = pair_curves or start.pair_curves, regions or start.regions
         if calibration is None:
             calibration = cautious_end(measure_calibration(embeddings, labels, source=_OWN), embeddings, labels)
-        return draft.remeasured(
-            folder,
-            name=name,
-            calibration=calibration,
-            pair_curves=pair_curves,
-            regions=regions,
-            accuracy=accuracy,
-            fine_tuning=tuned,
-        )
+        curves = {"calibration": calibration, "pair_curves": pair_curves, "regions": regions}
+        return draft.remeasured(folder, name=name, accuracy=accuracy, fine_tuning=tuned, **curves)
 
 
 def served_embeddings(pack: Pack, crops: Pixels, *, exact: bool = False) -> Floats:
@@ -137,11 +130,9 @@ def served_embeddings(pack: Pack, crops: Pixels, *, exact: bool = False) -> Floa
 def _embed_crops(embedder: Embedder, crops: Pixels) -> Floats:
     """On all cores: the embedder gives each caller one."""
     threads, parts = available_cpus(), np.array_split(crops, len(crops) // 32 + 1)
-    embedded: list[Floats] = []
+    images, embedded = ([*map(Image.fromarray, part)] for part in parts), []
     with progress("Embedding") as advance:
-        for rows in read_ahead(
-            embedder, ([*map(Image.fromarray, part)] for part in parts), threads=threads, ahead=2 * threads
-        ):
+        for rows in read_ahead(embedder, images, threads=threads, ahead=2 * threads):
             embedded.append(rows)
             advance(len(embedded), len(parts))
     return np.concatenate(embedded)
