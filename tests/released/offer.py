@@ -84,7 +84,7 @@ def command_answers(samples, folder):
     model, data = ("--model", MODEL), ("--data-dir", folder / "data")
     key = answer_of("keys", "create", *data)
     steps = {
-        "verify, a match": ("verify", one, same, *model),
+        "verify, a match": ("verify", one, same, "--fmr", "1e-3", *model),
         "verify, no match": ("verify", one, other, *model),
         "verify, no photo": ("verify", one, pairs, *model),
         "verify, a wrong flag": ("verify", "--nonsense"),

@@ -128,12 +128,15 @@ def test_the_model_in_the_environment_is_one_path(images, tmp_path):
 @pytest.mark.parametrize("listed", [False, True])
 def test_pairs_are_judged_as_the_service_judges_them(tmp_path, listed):
     vectors, labels = clustered(12, 3, dimension=8)
+    vectors = np.pad(vectors, ((0, 0), (0, 120)))
     vectors[0] = np.nan
     defects = [None, Defects(doubt=1), *[Defects(), *[Defects(blur=1, noise=1)] * 16] * 2]
     faces, pack = replace(made_up(vectors, labels), defects=defects), load_pack("virtface-s1")
     decision, pairs = decide(pack, fmr=0.01), list(combinations(range(1, 36), 2))
     admitted = [
-        (a, b) for a, b in pairs if judge(pack, decision, defects[a], defects[b]).admits(vectors[a] @ vectors[b])
+        (a, b)
+        for a, b in pairs
+        if judge(pack, decision, defects[a], defects[b], vectors[[a, b]]).admits(vectors[a] @ vectors[b])
     ]
     strangers = {frozenset((faces.paths[a], faces.paths[b])) for a, b in admitted if labels[a] != labels[b]}
     pair_list = PairList([Pair(faces.paths[a], faces.paths[b], labels[a] == labels[b]) for a, b in pairs], [], False)
