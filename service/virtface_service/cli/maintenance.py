@@ -53,7 +53,9 @@ def reembed(
         note("This was a dry run, so nothing was changed.")
         return
     if any(move.worse and not move.switched for move in moves):
-        raise InvalidRequest("The new pack is worse on some galleries, which were not switched. --force moves them.")
+        stuck = sum(len(move.stuck) for move in moves if not move.switched)
+        cure = "--force moves them" + f", and also DELETES the faces listed as unable to move: {stuck}" * bool(stuck)
+        raise InvalidRequest(f"The new pack is worse on some galleries, which were not switched. {cure}.")
     if not all(move.switched for move in moves):
         raise InvalidRequest(
             "Some faces cannot move, so their galleries were not switched. Delete those faces and enrol their "

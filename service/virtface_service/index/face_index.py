@@ -130,15 +130,15 @@ class FaceIndex:
                     searched = len(np.unique(self._rows.person_ids(np.flatnonzero(kept))))
         return answers, searched
 
-    def faces_of(self, person_id: int, query: Floats, most: int) -> tuple[list[Hit], int]:
-        """One person's `most` closest faces, best first, and how many faces they have."""
+    def faces_of(self, person_id: int, query: Floats, most: int) -> list[Hit]:
+        """One person's `most` closest faces, best first."""
         (query,) = self._checked(query[None])
         _stay_on_this_thread()
         with self._lock.hold(exclusive=False):
             rows = self._rows.of_person(person_id)
             faces, scores = self._rows.face_ids(rows), self._rows.scores(query, rows).clip(-1, 1)
         best = np.lexsort((faces, -scores))[:most]
-        return [Hit(person_id, int(faces[row]), float(scores[row])) for row in best], len(rows)
+        return [Hit(person_id, int(faces[row]), float(scores[row])) for row in best]
 
     def cohort_scores(
         self, queries: Sequence[Floats], top_k: int, *, without: int | None

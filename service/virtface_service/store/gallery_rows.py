@@ -34,6 +34,11 @@ class GalleryRow:
     unique: bool = False
     retention_days: int | None = None
 
+    @property
+    def searched(self) -> int:
+        """An upper bound on the people whom a search compares, since some may have no face."""
+        return min(self.people, self.faces)
+
 
 def create(connection: Connection, name: str, *, model: str, pack: str) -> GalleryRow | None:
     """None if the name is taken. The id is random, so a gallery made again under its old name is another gallery."""

@@ -109,6 +109,9 @@ def test_reembed_stops_at_a_worse_pack_and_a_dry_run_changes_nothing(virtface, d
     assert everything(deployment) == before
     status, _, notes = virtface("reembed")
     assert (status, "--force moves them" in notes, everything(deployment)) == (2, True, before)
+    assert "DELETES" not in notes
+    deployment.enroll("staff", "bare", [embedding(deployment.engine.pack, 1)])
+    assert "also DELETES the faces listed as unable to move: 1" in virtface("reembed")[2]
     status, output, notes = virtface("reembed", "--force", "--json")
     move = json.loads(output)["galleries"][0]
     assert (status, move["switched"], move["comparison"]["worse"]) == (0, True, True)

@@ -129,7 +129,7 @@ class Indexes:
 
     def relief(self, gallery: GalleryRow, pack: Pack) -> float:
         """The part of the curve's margin that this gallery does without."""
-        if pack.calibration is None or not most_relief(pack.calibration, min(gallery.people, gallery.faces)):
+        if pack.calibration is None or not most_relief(pack.calibration, gallery.searched):
             return 0.0
         state, known = (gallery.stamp, gallery.pack), self._reliefs.get(gallery.id)
         if known is None or known[0] != state:
@@ -157,7 +157,7 @@ class Indexes:
         """One person's nearest faces. Each has the person's score."""
 
         def nominate(index: FaceIndex, expired: Sequence[int]) -> tuple[list[list[Hit]], int]:
-            return [[] if person_number in expired else index.faces_of(person_number, query, most)[0]], 1
+            return [[] if person_number in expired else index.faces_of(person_number, query, most)], 1
 
         return self._confirmed(gallery, query[None], nominate, _EVERYONE, pack).neighbours[0]
 

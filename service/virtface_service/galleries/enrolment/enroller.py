@@ -159,8 +159,11 @@ class Enroller(UseCase):
         # Before the write, so that no failure can follow a stored enrolment, and so that the lock is held briefly.
         fresh = [face for digest, face in prepared.new.items() if digest not in prepared.stored]
         pack = self._packs.of(prepared.gallery)
-        lookalikes = Lookalikes(self._database, self._indexes, pack, prepared.gallery, prepared.person, fresh)
-        doubts = list(lookalikes.doubts())
+        with self._database.reading() as connection:
+            before = still_same(connection, prepared.gallery)
+            person = current_person(connection, before, prepared.person)
+        lookalikes = Lookalikes(self._indexes, pack, before, prepared.person, fresh)
+        doubts = list(lookalikes.doubts(person))
         with self._database.writing() as connection:
             gallery = still_same(connection, prepared.gallery, lock=True)
             if terms.needs_liveness(gallery) and not all(map(_liveness, fresh)):

@@ -4,12 +4,15 @@ import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from tests.service.galleries.people.conftest import on_sqlite
 from tests.service.races import once_before
 from tests.service.stored import AS_IT_IS, check_consistent, everything, picture
+from virtface_models.embedding import Embedding
 from virtface_models.errors import DuplicateFace, Forbidden, PoorQuality
+from virtface_models.pipeline.decide import decide_search
 from virtface_service.galleries.matching import thresholds
 
 RACES = int(os.environ.get("VIRTFACE_TEST_RACES", "8"))
@@ -51,6 +54,22 @@ def test_what_is_written_between_the_search_and_the_lock_counts(deployment, site
     with once_before(deployment.database, "writing", race), pytest.raises(DuplicateFace) as refusal:
         site.enroll("staff", "ada", [face(1, 2)], unique=None if meanwhile == "required" else True)
     assert refusal.value.person == "bob"
+
+
+@on_sqlite
+def test_a_sign_up_that_comes_between_is_scored_by_all_of_its_faces(deployment, site, other, old_pack):
+    """No one of bob's faces is near enough to eve's, but their mean is."""
+    axes = np.linalg.qr(np.random.default_rng(0).standard_normal((128, 128)))[0].astype(np.float32)
+    threshold = decide_search(old_pack, people=1).threshold
+    bobs = [Embedding((axes[0] + axes[n]) / 2**0.5, old_pack.id) for n in range(1, 7)]
+    along = 0.97 * threshold * 2**0.5
+    eve = Embedding(along * axes[0] + (1 - along**2) ** 0.5 * axes[9], old_pack.id)
+    race = once_before(deployment.database, "writing", lambda: other.enroll("staff", "bob", bobs))
+    with race, pytest.raises(DuplicateFace) as racing:
+        site.enroll("staff", "eve", [eve], unique=True)
+    with pytest.raises(DuplicateFace) as later:
+        site.enroll("staff", "eve", [eve], unique=True)
+    assert racing.value.similarity == pytest.approx(later.value.similarity)
 
 
 @on_sqlite
