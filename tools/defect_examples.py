@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 from numpy.random import Generator
-from PIL import Image, ImageDraw, ImageFilter
+from PIL import Image, ImageChops, ImageDraw, ImageFilter
 
 from tools.spectrum import by_band, spectrum
 from virtface_models.evaluation import degrade
@@ -17,31 +17,42 @@ from virtface_models.pipeline.assess import Reading
 T = TypeVar("T")
 Example = tuple[Image.Image, Reading]
 """A grey crop and what the net should say of it. NaN is not asked."""
+UNASKED = Reading(*[np.nan] * len(Reading._fields))
 
 _SIZE, _MIDDLE = (112, 112), 56 + 66j
 _BLURS = (degrade.blur, degrade.blur, degrade.motion, degrade.motion, degrade.small, degrade.small)
 _SENSORS = (degrade.noise, degrade.compressed, degrade.compressed, degrade.dark, degrade.bright, degrade.pixelated)
 
 
-def example(photo: Image.Image, landmarks: Sequence[complex], random: Generator) -> Example:
+def example(photo: Image.Image, landmarks: Sequence[complex], random: Generator, *, sunglasses: bool) -> Example:
     place, kind = crop_placement(landmarks), random.random()
-    if kind < 0.72:
-        return _damaged(_varied(_cut_out(photo, place), photo, random), photo, random)
     if kind < 0.8:
+        return _damaged(_varied(_cut_out(photo, place), photo, random), photo, random, 0.8 * sunglasses)
+    if kind < 0.87:
         picture, no_face, misplaced = _cut_out(photo, _misplaced(place, photo, random)), np.nan, 1.0
     else:
-        make = _pick((_texture, _pattern, _drawing, _muzzle, _muzzle, _muzzle, _muzzle), random)
+        make = _pick((_texture, _pattern, _drawing, _muzzle, _muzzle), random)
         picture, no_face, misplaced = make(photo, place, random), 1.0, np.nan
+    return _worn(picture, random), UNASKED._replace(no_face=no_face, misplaced=misplaced)
+
+
+def as_seen(photo: Image.Image, landmarks: Sequence[complex], random: Generator) -> Image.Image:
+    """A crop of whatever the detector took for a face."""
+    return _worn(_varied(_cut_out(photo, crop_placement(landmarks)), photo, random), random)
+
+
+def _worn(picture: Image.Image, random: Generator) -> Image.Image:
     if random.random() < 0.3:
         picture = _pick(_BLURS + _SENSORS, random)(picture, random.uniform(0, 0.4), random)
-    return _jittered(picture, random).convert("L"), Reading(*[np.nan] * 5, no_face, misplaced)
+    grey = _jittered(picture, random).convert("L")
+    return _framed(grey, random)[0] if random.random() < 0.15 else grey
 
 
-def _damaged(face: Image.Image, photo: Image.Image, random: Generator) -> Example:
-    eyes = mouth = cut = 0.0
+def _damaged(face: Image.Image, photo: Image.Image, random: Generator, eyes: float) -> Example:
+    mouth = cut = 0.0
     if random.random() < 0.12:
         strength = random.random()
-        face, eyes = degrade.sunglasses(face, strength, random), 0.55 + 0.45 * strength
+        face, eyes = _glinting(degrade.sunglasses(face, strength, random), face, random), 0.55 + 0.45 * strength
     elif random.random() < 0.03:
         box = np.array([16, 42, 96, 62]) + random.normal(0, 3, 4)
         face, eyes = _patched(face, box, photo, random), 1.0
@@ -64,10 +75,25 @@ def _damaged(face: Image.Image, photo: Image.Image, random: Generator) -> Exampl
     grey, strength = stages.getchannel("B"), random.random()
     if random.random() < 0.1:
         grey, cut = _pick((degrade.cut_brow, degrade.cut_chin), random)(grey, strength, random), 0.25 + 0.75 * strength
-    elif random.random() < 0.1:  # the margins of a tight portrait, which hide nothing of the face
-        left, right, bottom = random.integers(0, 16, 3) * [1, 1, 0.3]
-        grey = grey.crop((left, 0, 112 - right, 112 - bottom)).crop((-left, 0, 112 - left, 112))
-    return grey, Reading(*_losses(*np.asarray(stages).transpose(2, 0, 1)), eyes, mouth, cut, 0, 0)
+    elif random.random() < (0.5 if mouth else 0.2):
+        grey, cut = _framed(grey, random)
+    return grey, Reading(*_losses(*np.asarray(stages).transpose(2, 0, 1)), eyes, mouth, cut, 0, 0, 0, 0)
+
+
+def _framed(grey: Image.Image, random: Generator) -> tuple[Image.Image, float]:
+    """The black margins of a tight portrait, and the level of `cut` at which `degrade` would take as much."""
+    left, top, right, bottom = random.random(4) ** 0.7 * [24, 24, 24, 8] * random.uniform(0.3, 1.5)
+    frame = Image.new("L", _SIZE)
+    ImageDraw.Draw(frame).rectangle((left, top, 112 - right, 112 - bottom), 255)
+    lost = max((top - 20) / 28, (bottom - 6) / 26)
+    return ImageChops.darker(grey, frame.rotate(random.normal(0, 5))), 0.25 + 0.75 * lost if lost > 0 else 0.0
+
+
+def _glinting(shaded: Image.Image, face: Image.Image, random: Generator) -> Image.Image:
+    """Real lenses mirror their surroundings."""
+    lenses = np.asarray(ImageChops.difference(shaded, face).convert("L")) > 6
+    lights = random.random(random.integers(6, 30, 2), np.float32) ** random.uniform(1, 8) * 200 * random.random() ** 2
+    return _image(np.asarray(shaded) + (lenses * np.asarray(Image.fromarray(lights).resize(_SIZE)))[..., None])
 
 
 def _losses(sharp: np.ndarray, soft: np.ndarray, seen: np.ndarray) -> tuple[float, float]:
@@ -131,8 +157,8 @@ def _misplaced(place: Placement, photo: Image.Image, random: Generator) -> Place
 
 def _texture(photo: Image.Image, place: Placement, random: Generator) -> Image.Image:
     """A piece of the photo's rim: hair, clothes or background."""
-    side = random.uniform(30, 75)
-    along, across = random.uniform(0, photo.width - side), _pick((0, photo.width - side), random)
+    room = min(photo.size) - (side := random.uniform(0.12, 0.3) * min(photo.size)) - 0.01
+    along, across = random.uniform(0, room), _pick((0, room), random)
     left, top = (along, across) if random.random() < 0.4 else (across, along)
     return photo.resize(_SIZE, Image.Resampling.BILINEAR, (left, top, left + side, top + side))
 

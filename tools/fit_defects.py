@@ -1,25 +1,32 @@
-"""Fits the net that reads a crop's defects: python -m tools.fit_defects LFW. Run tools.fit_pair_curves after it."""
+"""Fits the net that reads a crop's defects. Run tools.fit_pair_curves after it."""
 
 import argparse
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tools.defect_examples import example
-from tools.lfw import fitting_faces
+from tools.defect_examples import UNASKED, Example, as_seen, example
+from tools.lfw import fitting_animals, fitting_faces, fitting_strangers
 from tools.spectrum import BANDS, CELLS, COLUMNS, DIRECTIONS, ROWS, WINDOW
 from virtface_models import FaceEngine
-from virtface_models.packs.catalog import BUNDLED
+from virtface_models.detectors.detector import Detector
+from virtface_models.detectors.select import load_detector
+from virtface_models.packs.catalog import BUNDLED, detector_file
 from virtface_models.pipeline.assess import WEIGHTS, Reading
 
 SIDE = 56
-_EXAMPLES_EACH, _EPOCHS, _BATCH, _LEVELS = 10, 10, 128, 5
+_EPOCHS, _BATCH, _LEVELS = 14, 128, 5
+_SUNGLASSES = set(Path(__file__).with_name("sunglasses.txt").read_text().partition("\n")[2].split())
+# Some photos of pets show their owners, of whom the detector is surer.
+_SUREST_ANIMAL = 0.9
 
 
 class Features(nn.Module):
@@ -61,17 +68,42 @@ class DefectsNet(nn.Module):
         return odds if self.training else torch.cat([odds[:, :_LEVELS].sigmoid(), odds[:, _LEVELS:]], 1)
 
 
-def examples(faces: Iterable[tuple[Path, Sequence[complex]]]) -> tuple[np.ndarray, np.ndarray]:
-    random, features, rows, targets = np.random.default_rng(0), Features(), [], []
+def of_people(
+    faces: Iterable[tuple[Path, Sequence[complex]]], each: int, detector: Detector, random: Generator, *, sharp: bool
+) -> Iterator[Example]:
+    """Photos that are not known to be `sharp` teach nothing about blur and noise."""
     for path, landmarks in faces:
+        photo, sunglasses = Image.open(path).convert("RGB"), path.stem in _SUNGLASSES
+        # Side views and real sunglasses are rare, so they count several times.
+        spacing = abs(landmarks[1] - landmarks[0]) / abs(sum(landmarks[3:]) - sum(landmarks[:2]))
+        for _ in range(each * (4 if sunglasses or spacing < 0.25 else 2 if spacing < 0.4 else 1)):
+            grey, target = example(photo, landmarks, random, sunglasses=sunglasses)
+            yield grey, target if sharp else target._replace(blur=np.nan, noise=np.nan)
+        if spacing > 0.3:
+            narrow, half = random.random() < 0.6, random.uniform(0.44, 0.58)
+            photo = photo.resize((round(250 * half), 250) if narrow else (250, round(250 * half)))
+            for face in detector(photo):
+                if abs(face.center - complex(*photo.size) / 2) < 20:
+                    target = UNASKED._replace(no_face=0, narrow=narrow, flat=not narrow)
+                    yield from ((as_seen(photo, face.landmarks, random), target) for _ in range(2))
+
+
+def of_animals(paths: Iterable[Path], detector: Detector, random: Generator) -> Iterator[Example]:
+    for path in paths:
         photo = Image.open(path).convert("RGB")
-        # Side views are rare in LFW, and must not pass for something other than a face.
-        from_the_side = abs(landmarks[1] - landmarks[0]) < 0.4 * abs(sum(landmarks[3:]) - sum(landmarks[:2]))
-        for _ in range(_EXAMPLES_EACH * (3 if from_the_side else 1)):
-            grey, target = example(photo, landmarks, random)
-            rows.append(features(torch.tensor(np.asarray(grey))[None])[0].half().numpy())
-            targets.append(target)
-    return np.array(rows), np.array(targets, np.float32)
+        photo.thumbnail((320, 320))
+        views = [photo, *(photo.reduce(2).rotate(degrees) for degrees in (-25, 0, 25, 90, 180))]
+        seen = [(view, face) for view in views for face in detector(view) if face.size > 24]
+        if all(face.confidence < _SUREST_ANIMAL for _, face in seen):
+            for view, face in seen:
+                for _ in range(8 if face.confidence > 0.75 else 2):
+                    yield as_seen(view, face.landmarks, random), UNASKED._replace(no_face=1)
+
+
+def as_rows(examples: Iterable[Example]) -> tuple[Tensor, Tensor]:
+    features = Features()
+    pairs = [(features(torch.tensor(np.asarray(grey))[None])[0].half(), target) for grey, target in examples]
+    return torch.stack([row for row, _ in pairs]), torch.tensor([target for _, target in pairs], dtype=torch.float32)
 
 
 def fit(rows: Tensor, targets: Tensor) -> DefectsNet:
@@ -79,7 +111,7 @@ def fit(rows: Tensor, targets: Tensor) -> DefectsNet:
     net, steps = DefectsNet().to(memory_format=torch.channels_last), len(rows) // _BATCH
     optimiser = torch.optim.AdamW(net.parameters(), weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 6e-3, total_steps=_EPOCHS * steps, pct_start=0.15)
-    weights = torch.tensor([4, 4, 1, 1, 1, 1, 1]) * ~targets.isnan()
+    weights = torch.tensor([4, 4, 1, 1, 1, 1, 1, 1, 1]) * ~targets.isnan()
     for epoch in range(_EPOCHS):
         for batch in torch.randperm(len(rows))[: steps * _BATCH].view(steps, _BATCH):
             odds = net(_moved(rows[batch].float()))
@@ -118,10 +150,21 @@ def export(net: DefectsNet) -> bytes:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("lfw", type=Path, help="Folder of LFW's <person>/<photo>.")
+    parser.add_argument("strangers", type=Path, help="Folder with fairface/<number>.webp and synthetic/.")
+    parser.add_argument("animals", type=Path, help="Folder with cat/cat.<number>.jpg and dog/dog.<number>.jpg.")
+    folders, random = parser.parse_args(), np.random.default_rng(0)
     # Only the engine's landmarks are used, so nothing is learnt from its embedder.
-    found = fitting_faces(parser.parse_args().lfw, FaceEngine(BUNDLED))
-    rows, targets = examples((path, [complex(*point) for point in face.landmarks]) for path, face in found)
-    WEIGHTS.write_bytes(export(fit(torch.from_numpy(rows), torch.from_numpy(targets))))
+    engine, detector = FaceEngine(BUNDLED), load_detector(detector_file())
+    press, everyday = (
+        [(path, [complex(*point) for point in face.landmarks]) for path, face in found]
+        for found in (fitting_faces(folders.lfw, engine), fitting_strangers(folders.strangers, engine))
+    )
+    examples = chain(
+        of_people(press, 8, detector, random, sharp=True),
+        of_people(everyday, 14, detector, random, sharp=False),
+        of_animals(fitting_animals(folders.animals), detector, random),
+    )
+    WEIGHTS.write_bytes(export(fit(*as_rows(examples))))
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ ADULTS = ("20-29", "30-39", "40-49", "50-59", "60-69", "70+")
 _NUAA_STEP = 10
 """Neighbouring frames of a session are nearly the same picture."""
 _MOST_COPIES = 500
-_STEPS = ("align", "assess", "confirm", "decode", "defects", "detect")
+_STEPS = ("align", "assess", "confirm", "decode", "defects", "detect", "second_look")
 
 
 @dataclass(frozen=True)

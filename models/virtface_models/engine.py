@@ -19,7 +19,7 @@ from virtface_models.limits import Budget, Limits
 from virtface_models.options import PairKeywords, PhotoKeywords, PhotoOptions
 from virtface_models.packs.catalog import default_pack, detector_file, load_pack
 from virtface_models.packs.pack import Pack
-from virtface_models.pipeline.align import align, as_aligned, box_of
+from virtface_models.pipeline.align import as_aligned, box_of
 from virtface_models.pipeline.assess import assess
 from virtface_models.pipeline.choose import choose
 from virtface_models.pipeline.compare import Verification, compare
@@ -29,6 +29,7 @@ from virtface_models.pipeline.detect import find_faces, overview_of
 from virtface_models.pipeline.embed import Embedder
 from virtface_models.pipeline.liveness import DEFAULT_THRESHOLD, LivenessCheck
 from virtface_models.pipeline.pair_rule import judge
+from virtface_models.pipeline.second_look import cut_out
 from virtface_models.runtime import DEVICES
 
 Glimpse: TypeAlias = tuple[Box, Quality, Defects]
@@ -162,8 +163,9 @@ class FaceEngine:
                     center = wanted.center_of(photo.width, photo.height)
                     chosen, clear = choose(seen, center, choice, strict=wanted.strict)
                     taken = [chosen]
-                crops = [align(photo, face.landmarks) for face in taken]
-                assessed = [assess(crop, face, aligned=aligned) for crop, face in zip(crops, taken, strict=True)]
+                looks = [cut_out(photo, face, None if aligned else self._detector) for face in taken]
+                crops = [crop for crop, _, _ in looks]
+                assessed = [assess(*look, aligned=aligned) for look in looks]
                 if sift:
                     kept = sift([(box_of(face, photo), *each) for face, each in zip(taken, assessed, strict=True)])
                     taken, crops = [*compress(taken, kept)], [*compress(crops, kept)]

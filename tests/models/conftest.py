@@ -1,6 +1,7 @@
 import pytest
 from PIL import Image
 
+from tests.conftest import SHARED, require
 from virtface_models import FaceEngine
 from virtface_models.labelled.folders import labelled_photos
 
@@ -33,6 +34,12 @@ def engine(request):
 def files(photos):
     """The 120 JPEG files, four of each person in a row."""
     return [path.read_bytes() for _, path in labelled_photos(photos)]
+
+
+@pytest.fixture(scope="package")
+def cases():
+    require((SHARED / "cases").is_dir(), "needs the inputs in ../shared/cases")
+    return SHARED / "cases"
 
 
 @pytest.fixture(scope="package")

@@ -65,7 +65,7 @@ def with_end_marker(data: bytes) -> bytes:
     for scan in islice(scans(data), MOST_SCANS):
         final.update(product(scan.components, scan.coefficients) if scan.is_final else ())
         if len(final) >= wanted:
-            data = data[: next(_PAST_A_SCAN.finditer(data, scan.start)).start()]
+            data = data[: next(_PAST_A_SCAN.finditer(data, scan.start)).start()].rstrip(b"\xff")
             break
     # Where the file ends at a restart marker, the decoder reads on only behind the marker that is due.
     last = max([_SCAN, *_RESTARTS], key=data.rfind)

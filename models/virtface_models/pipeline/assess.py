@@ -12,24 +12,26 @@ from PIL import Image
 from virtface_models.detectors.detector import Sighting
 from virtface_models.faces import Defects, Flag, FlagCode, Floats, Pixels, Quality
 from virtface_models.pipeline.align import crop_placement
-from virtface_models.pipeline.confirm import SURE
 from virtface_models.runtime.network import Network
 from virtface_models.runtime.onnx_runtime import OnnxRuntimeNetwork
 
 WEIGHTS = Path(__file__).with_name("defects.onnx")
 """Written by tools/fit_defects.py."""
+ASSESSMENT = 2
+"""Stored with each face. When it rises, a migration must have the stored faces assessed anew."""
 _INNER_FACE = np.s_[36:104, 28:84]
 # In pixels of the crop: where the nose's tip lies, from the middle of eyes and mouth, and how far it stands out.
 _NOSE_AT_REST, _NOSE_DEPTH = 2.5j, 20
 # In heights from eyes to mouth: the detector's spacing of the eyes in full profile, and the nose's reach for each more.
 _EYES_IN_PROFILE, _NOSE_REACH = 0.3, 0.6
-# The log-odds of "no face" past which a face is doubtful, where the detector was unsure and where it was sure.
-_DOUBT_IF_UNSURE, _DOUBT_IF_SURE = -3.0, 1.0
+# The log-odds of "no face" past which a face is doubtful. A bar is worse for a person than a raised threshold.
+_DOUBTFUL = 1.0
 _FULL_CONTRAST = 20
 
 
 class Reading(NamedTuple):
-    """The levels of `Defects`, then two log-odds: that this is no human face, and that it is a face out of place."""
+    """The levels of `Defects`, then log-odds: that this is no human face, that it is a face out of place, and that
+    its picture was squeezed to half the face's width or height."""
 
     blur: float
     noise: float
@@ -38,11 +40,13 @@ class Reading(NamedTuple):
     cut: float
     no_face: float
     misplaced: float
+    narrow: float
+    flat: float
 
 
-def read_defects(grey: Pixels) -> Reading:
+def read_defects(crop: Image.Image) -> Reading:
     """By a small net, which sees grey values scaled to one contrast, so neither colour nor brightness."""
-    return Reading(*_network()(grey[None])[0].tolist())
+    return Reading(*_network()(np.asarray(crop.convert("L"))[None])[0].tolist())
 
 
 @cache
@@ -50,17 +54,15 @@ def _network() -> Network:
     return OnnxRuntimeNetwork(WEIGHTS.read_bytes(), one_shape=True)
 
 
-def assess(crop: Image.Image, face: Sighting, *, aligned: bool = False) -> tuple[Quality, Defects]:
+def assess(
+    crop: Image.Image, face: Sighting, reading: Reading | None = None, *, aligned: bool = False
+) -> tuple[Quality, Defects]:
     """With `aligned`, no detector has vouched for the crop."""
-    grey = np.asarray(crop.convert("L"))
-    inner, reading = grey[_INNER_FACE].astype(np.float32), read_defects(grey)
+    inner, reading = np.asarray(crop.convert("L"))[_INNER_FACE].astype(np.float32), reading or read_defects(crop)
     brightness, contrast = _mean_and_deviation(inner)
     size, exposure, sharpness = face.width, brightness / 255, _sharpness(inner)
     yaw, pitch, roll = _pose(face)
-    if aligned:
-        doubt = max(reading.no_face, reading.misplaced)
-    else:
-        doubt = reading.no_face - (_DOUBT_IF_SURE if face.confidence >= SURE else _DOUBT_IF_UNSURE)
+    doubt = max(reading.no_face, reading.misplaced) if aligned else reading.no_face - _DOUBTFUL
     defects = with_turn(_defects(reading, doubt, contrast), yaw)
     # The net's levels mean nothing for a picture that is no face.
     seen = Defects() if defects.doubtful else defects
@@ -81,7 +83,7 @@ def assess(crop: Image.Image, face: Sighting, *, aligned: bool = False) -> tuple
     if sharpness < 0.15 or seen.blur > 0.35:
         unusable = sharpness < 0.1 or seen.blur > 0.75
         warn("blurred", "The face is blurred. Hold the camera still and focus on the face.", unusable)
-    if seen.noise > 0.3:
+    if seen.noise > (0.55 if abs(yaw) > 45 else 0.3):  # A side view's sharp outline reads as noise.
         warn("blurred", "Noise or heavy compression hides the face's detail. Add light, or send the original photo.")
     if exposure < 0.12:
         warn("dark", "The face is too dark. Add light from the front.", exposure < 0.05)
@@ -95,7 +97,7 @@ def assess(crop: Image.Image, face: Sighting, *, aligned: bool = False) -> tuple
         warn("covered", "The eyes are covered. Take off sunglasses.")
     if seen.mouth > 0.5:
         warn("covered", "The mouth is covered. Take off a mask or a scarf.")
-    if seen.cut > 0.35:
+    if seen.cut > 0.45:
         warn("cut_off", "The brow or the chin is cut off. Step back, so that the whole face shows.")
     quality = Quality(
         size=round(size, 1),
@@ -112,11 +114,11 @@ def assess(crop: Image.Image, face: Sighting, *, aligned: bool = False) -> tuple
 
 
 def measure_defects(crop: Pixels) -> Defects:
-    """For a stored crop. Its detector's confidence is gone, so it gets the benefit of the doubt."""
-    grey = np.asarray(Image.fromarray(crop).convert("L"))
-    reading = read_defects(grey)
-    _, contrast = _mean_and_deviation(grey[_INNER_FACE].astype(np.float32))
-    return _defects(reading, reading.no_face - _DOUBT_IF_SURE, contrast)
+    """Of a crop alone, which does not tell how far the head is turned."""
+    picture = Image.fromarray(crop)
+    reading = read_defects(picture)
+    _, contrast = _mean_and_deviation(np.asarray(picture.convert("L"))[_INNER_FACE].astype(np.float32))
+    return _defects(reading, reading.no_face - _DOUBTFUL, contrast)
 
 
 def with_turn(defects: Defects, yaw: float) -> Defects:

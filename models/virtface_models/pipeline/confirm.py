@@ -21,6 +21,7 @@ LEVEL = math.radians(4)
 _ACCEPTED_TWICE, _PROMISING = 0.8, 0.7
 _NOISE = 0.02
 _SIDE, _FACE_SIZE = 128, 72
+_NEAR_SIDE, _NEAR_FACE_SIZE = 160, 128
 # The detector's landmarks lean towards upright: they show about half of a tilt.
 _OVERSHOOT = 1.7
 # Up to this tilt, one look at the expected angle does as well as levelling step by step.
@@ -57,6 +58,13 @@ def confirm(
     return best if _accepted(best, guess, ways_up) else None
 
 
+def near_look(photo: Photo, detector: Detector, guess: Sighting) -> Sighting | None:
+    """A face that shows only in part needs more pixels, and less of the black beyond the photo's edge."""
+    step = complex(guess.size / _NEAR_FACE_SIZE)
+    where = Placement(guess.center - step * complex(_NEAR_SIDE, _NEAR_SIDE) / 2, step)
+    return _seen_again(photo, detector, guess, where, _NEAR_SIDE)
+
+
 def _glance(photo: Photo, detector: Detector, guess: Sighting, *, any_way: bool) -> list[int]:
     """The eighths of a turn that deserve a look. It takes one pass at half the size, and decodes nothing more."""
     side = _SIDE // 2
@@ -89,8 +97,11 @@ def _levelled(photo: Photo, detector: Detector, guess: Sighting, angle: float) -
 
 
 def _look(photo: Photo, detector: Detector, guess: Sighting, angle: float) -> Sighting | None:
-    where = _around(guess, angle, _SIDE)
-    seen = (face.in_photo(where) for face in detector(warp(photo, where, _SIDE)))
+    return _seen_again(photo, detector, guess, _around(guess, angle, _SIDE), _SIDE)
+
+
+def _seen_again(photo: Photo, detector: Detector, guess: Sighting, where: Placement, side: int) -> Sighting | None:
+    seen = (face.in_photo(where) for face in detector(warp(photo, where, side)))
     return next((face for face in seen if face.same_place(guess)), None)
 
 

@@ -1,4 +1,4 @@
-"""Step 2: find the faces. An ordinary photo takes one pass; the rest is for when that finds too little.
+"""Step 2: find the faces. One clear face takes one pass; the rest is for when that finds none, or all are wanted.
 
 Most of a camera's frames hold no face. So in what may be one, a finer pass is first tried only around the hints, where
 the last pass saw the faintest trace of a face. In any large picture, the softened pass is first tried at half the size.
@@ -27,6 +27,7 @@ from virtface_models.imaging.views import View
 from virtface_models.options import PhotoOptions
 from virtface_models.pipeline.choose import outranked
 from virtface_models.pipeline.confirm import ACCEPTED, LEVEL, NEARLY_SURE, SURE, confirm
+from virtface_models.pipeline.second_look import vouched_for
 
 _LEAST_PIXELS, _CHEAP_PIXELS, _OVERVIEW_PIXELS, _FINEST_PIXELS = 128**2, 320**2, 420_000, 13_000_000
 # Sizes in the pixels that the detector was given. A pass finds a `_PLAIN` face, and gives a hint of a `_FAINT` one.
@@ -36,7 +37,7 @@ _PATCH = 64
 _FRAME_PIXELS = 3840 * 2160
 # Bounds the work on a picture that is full of things that look like faces at first.
 _MOST_DOUBTS = 64
-# Every photo without a face pays for the softened pass, so that follows up only what is likely.
+# Most photos pay in vain for the softened pass or for turns beside an upright face, so those follow up what is likely.
 _WORTH_A_LOOK = 0.75
 
 
@@ -63,7 +64,11 @@ def find_faces(photo: Photo, overview: View, detector: Detector, most: int, want
         if not any(face.stands_at(0) for face in search.sure):
             for view in views.turns(overview):
                 search.scan(view)
+        elif wanted.face == "only" or (not wanted.face and photo.width * photo.height > _CHEAP_PIXELS):
+            for view in views.turns(overview):
+                search.scan(view, _WORTH_A_LOOK)
         search.scan_finer(factor, hints)
+        search.reconsider()
         if not search.faces:
             search.scan_softened(overview)
     if wanted.face and not search.faces and (wanted.min_face or wanted.search == "quick"):
@@ -81,14 +86,15 @@ class _Search:
     def __init__(self, photo: Photo, detector: Detector, most: int, wanted: PhotoOptions) -> None:
         self._photo, self._detector, self._most, self._wanted = photo, detector, most, wanted
         self._doubts = 0
+        self._given_up: list[Sighting] = []
         self.faces: list[Sighting] = []
 
     @property
     def sure(self) -> list[Sighting]:
         return [face for face in self.faces if face.confidence >= SURE]
 
-    def scan(self, view: View) -> None:
-        self._follow(self._detector(view[0]), view[1])
+    def scan(self, view: View, least: float = FAINTEST) -> None:
+        self._follow(self._detector.survey(view[0], least)[0], view[1])
 
     def survey(self, parts: Iterable[View], largest: float = math.inf) -> list[complex]:
         """Scans them, and returns the places in the photo of their best hints."""
@@ -107,17 +113,25 @@ class _Search:
         finest, least = max(self._photo.factor_for(_FINEST_PIXELS), 2), self._wanted.min_face
         quick = self._wanted.search == "quick"
         while factor > finest and least < _PLAIN * factor:
-            if not quick and self.sure and self.faces[-1].size >= _SMALL * factor:
+            all_large = bool(self.sure) and self.faces[-1].size >= _SMALL * factor
+            if all_large and self._wanted.face not in (None, "only") and not (quick or least):
                 return
             hints_suffice = self._detector.gives_hints and (least or _WELL_MATCHED) >= _FAINT * factor
             factor //= 2
-            if hints_suffice and self._may_use_hints():
+            if hints_suffice and self._may_use_hints() and (quick or all_large or not self.faces):
                 known, most = len(self.faces), MOST_HINTS * math.ceil(self._pixels_at(2 * factor) / _OVERVIEW_PIXELS)
                 fresh = [hint for hint in hints if all(abs(hint - face.center) > face.size / 2 for face in self.faces)]
                 self._scan_patches([views.patch(self._photo, factor, hint, _PATCH) for hint in fresh[:most]])
                 if len(self.faces) == known:
                     return
             hints = self.survey(views.tiles(self._photo, factor), largest=2 * views.TILE_OVERLAP)
+
+    def reconsider(self) -> None:
+        for guess in sorted(self._given_up, key=lambda guess: -guess.confidence * guess.size):
+            if not any(map(guess.same_place, self.faces)):
+                face = vouched_for(self._photo, self._detector, guess, alone=not self.faces)
+                if face and self._is_news(face):
+                    self._add(face)
 
     def scan_softened(self, overview: View) -> None:
         image = overview[0]
@@ -129,10 +143,10 @@ class _Search:
         self.faces = [face for face in self.faces if face.confidence >= NEARLY_SURE]
 
     def _may_use_hints(self) -> bool:
-        """Hints miss a few small faces, so a thorough search trusts them only in what may be a camera's empty frame."""
+        """Hints miss a few small faces, so a thorough search trusts them only in a frame, or beside large faces."""
         if self._wanted.search == "quick":
             return bool(self._wanted.min_face)
-        return not (self.faces or self._wanted.face) and self._pixels_at(1) <= _FRAME_PIXELS
+        return not self._wanted.face and (bool(self.sure) or self._pixels_at(1) <= _FRAME_PIXELS)
 
     def _pixels_at(self, factor: int) -> float:
         return self._photo.width * self._photo.height / factor**2
@@ -152,12 +166,14 @@ class _Search:
             is_plain = seen.confidence >= SURE and abs(seen.roll) < LEVEL and _CLEAR <= seen.size <= _LARGE
             if is_plain or (seen.confidence >= ACCEPTED and seen.size >= _SMALL and self._is_bystander(guess)):
                 self._add(guess)
-            elif self._doubts < (_MOST_DOUBTS if seen.confidence < SURE else 2 * _MOST_DOUBTS):
+            elif self._doubts < _MOST_DOUBTS * (1 if seen.confidence < SURE else 2) + 2 * len(self.faces):
                 face = confirm(self._photo, self._detector, guess, self.sure, upright=self._wanted.search == "quick")
                 if face and self._is_news(face):
                     self._add(face)
                 else:
                     self._doubts += 1
+                    if seen.confidence >= FAINTEST and seen.size >= _SMALL and guess.stands_at(0):
+                        self._given_up.append(guess)
 
     def _is_bystander(self, face: Sighting) -> bool:
         """It will only be counted, so it needs no better landmarks."""

@@ -1,19 +1,20 @@
-"""Gives stored faces the defects and flags that release 0.1.0 did not record, so that no reader has to.
+"""Assesses anew the faces that an earlier release stored, so that no reader meets an old verdict, or none.
 
-It runs in a migration and on restoring a backup, since 0.2.0 carried such faces unchanged in both.
+It runs in a migration and on restoring a backup.
 """
 
 import json
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
+from PIL import Image
 from sqlalchemy import Connection, MetaData, Table, insert, select
 
+from virtface_models.detectors.detector import Sighting
 from virtface_models.faces import Defects, Pixels
 from virtface_models.imaging.crops import decode_crop
-from virtface_models.pipeline.assess import measure_defects, with_turn
+from virtface_models.pipeline.assess import ASSESSMENT, assess, with_turn
 from virtface_service.store.erasure import erase
 from virtface_service.store.face_rows import crops_of
 
@@ -29,16 +30,14 @@ _CODES = {
     "turned": "turned",
     "tipped": "tipped",
 }
-_NO_FACE = "The enrolled picture may not show a human face, so nobody can match it. Enrol a clear photo."
 
 
-def backfill(connection: Connection, gallery_ids: Sequence[int], *, anew: bool = False) -> None:
-    """Assess from their crops the faces that lack defects, or with `anew` all. The caller locks the galleries."""
+def backfill(connection: Connection, gallery_ids: Sequence[int]) -> None:
+    """The caller locks the galleries."""
     faces = Table("faces", MetaData(), autoload_with=connection)  # A migration sees it as it was then, not as `schema`.
     wanted = select(*(column for column in faces.columns if not column.primary_key))
     wanted = wanted.where(faces.c.found.contains('"quality"'))  # A bare embedding has none.
-    if not anew:
-        wanted = wanted.where(~faces.c.found.contains('"defects"'))
+    wanted = wanted.where(~faces.c.found.contains(f'"assessment": {ASSESSMENT}'))
     done = 0
     for gallery_id in gallery_ids:
         page, after = wanted.where(faces.c.gallery_id == gallery_id).order_by(faces.c.number).limit(_AT_ONCE), 0
@@ -57,7 +56,7 @@ def backfill(connection: Connection, gallery_ids: Sequence[int], *, anew: bool =
 
 
 def _assessed(found: dict[str, Any], crop: Pixels | None) -> dict[str, Any]:
-    """Without a crop there are no defects to measure, and the face is judged as a bare embedding is."""
+    """The verdict is renewed and the measures stay. Without a crop, the earlier verdict is all that there is."""
     quality = found["quality"]
     if "flags" not in quality:
         quality["flags"] = [
@@ -67,14 +66,15 @@ def _assessed(found: dict[str, Any], crop: Pixels | None) -> dict[str, Any]:
             if words in warning
         ]
     if crop is not None:
-        defects = with_turn(measure_defects(crop), quality["yaw"])
-        if "defects" in found:  # Its doubt also rested on what the detector saw, which the crop cannot tell.
-            defects = replace(
-                defects, doubt=max(defects.doubt, Defects.from_bytes(bytes.fromhex(found["defects"])).doubt)
-            )
-        found["defects"] = defects.to_bytes().hex()
-        if defects.doubtful and not any(flag["code"] in ("doubtful_face", "not_aligned") for flag in quality["flags"]):
-            quality["usable"] = False
-            quality["warnings"].insert(0, _NO_FACE)
-            quality["flags"].insert(0, {"code": "doubtful_face", "detail": _NO_FACE})
+        landmarks, size = tuple(complex(*point) for point in found["landmarks"]), quality["size"]
+        # A ready crop that was let in is not shut out now for being a little out of place.
+        aligned = any(flag["code"] == "not_aligned" for flag in quality["flags"])
+        seen = Sighting(0j, size, size, landmarks, found["confidence"])
+        verdict, defects = assess(Image.fromarray(crop), seen, aligned=aligned)
+        flags = [{"code": flag.code, "detail": flag.detail} for flag in verdict.flags]
+        quality |= {"usable": verdict.usable, "warnings": verdict.warnings, "flags": flags}
+        found |= {"defects": defects.to_bytes().hex(), "assessment": ASSESSMENT}
+    elif "defects" in found:
+        defects = Defects.from_bytes(bytes.fromhex(found["defects"]))
+        found["defects"] = with_turn(defects, quality["yaw"]).to_bytes().hex()
     return found

@@ -1,3 +1,4 @@
+from dataclasses import astuple
 from itertools import combinations
 
 import numpy as np
@@ -6,18 +7,11 @@ from PIL import Image
 
 from benchmarks import variants
 from benchmarks.error_rates import damage
-from tests.conftest import SHARED, require
 from virtface_models.detectors.detector import Sighting
 from virtface_models.pipeline.assess import assess, measure_defects
 from virtface_models.pipeline.compare import compare
 from virtface_models.pipeline.decide import decide
 from virtface_models.pipeline.pair_rule import judge
-
-
-@pytest.fixture(scope="module")
-def cases():
-    require((SHARED / "cases").is_dir(), "needs the inputs in ../shared/cases")
-    return SHARED / "cases"
 
 
 @pytest.fixture(scope="module")
@@ -81,6 +75,25 @@ def test_each_kind_of_damage_is_flagged_and_costs_nothing_against_a_good_photo(s
         assert code in codes(poor[-1].quality) - codes(face.quality)
         assert verified(sface, poor[-1], face).decision == decide(sface.pack)
     assert not any(verified(sface, a, b) for a, b in combinations(poor, 2))
+
+
+def test_cropped_hair_is_not_cut_off(sface, portraits):
+    for photo, face in portraits:
+        x, y, width, height = astuple(face.box)
+        head = photo.crop((x - 0.1 * width, y, x + 1.1 * width, y + 1.05 * height))
+        assert not codes(sface.face(head).quality) & {"cut_off", "doubtful_face"}
+
+
+def test_strangers_in_squeezed_frames_do_not_match(sface, cases):
+    assert sface.verify(cases / "cameras/half-width-a.jpg", cases / "cameras/half-width-b.jpg").similarity < 0.4
+
+
+@pytest.mark.parametrize("size", [(125, 250), (250, 125)])
+def test_a_squeezed_face_gets_its_shape_back_and_keeps_its_place(sface, portraits, size):
+    pairs = [(sface.face(photo.resize(size), face="center"), face) for photo, face in portraits]
+    assert np.median([squeezed.embedding @ face.embedding for squeezed, face in pairs]) > 0.85
+    for squeezed, face in pairs:
+        assert np.abs(squeezed.landmarks - np.multiply(face.landmarks, size) / 250).max() < 15
 
 
 def test_what_is_sent_as_aligned_is_checked(sface, portraits):

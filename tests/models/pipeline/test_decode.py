@@ -185,7 +185,7 @@ def test_a_jpeg_may_lack_its_end_marker_but_no_pixel(kind, mode):
     thumbnail = b"Exif\0\0" + FILES["JPEG"]
     picture = Image.merge(mode, (PICTURE.reduce(3).split() * 2)[: Image.getmodebands(mode)])
     whole = with_segment(save(picture, **JPEGS[kind]), 0xE1, thumbnail)
-    film = b"\0\0\0\x18ftypmp42" + np.random.default_rng(0).bytes(20_000).replace(b"\xff\xd9", b"")
+    film = b"\0\0\0\x18ftypmp42\xff\xff\xaa" + np.random.default_rng(0).bytes(20_000).replace(b"\xff\xd9", b"")
     for data in (whole[:-2], whole[:-1], whole[:-2] + bytes(500), whole[:-2] + film):
         assert np.array_equal(shown(data), shown(whole))
     markers = [found.start() for found in re.finditer(rb"\xff[\xd0-\xd7\xda]", whole)]

@@ -5,6 +5,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from benchmarks import frames, variants
+from benchmarks.error_rates import damage
 from benchmarks.robustness import Trial
 from tests.models.conftest import engine_with
 from virtface_models import Limits
@@ -106,6 +107,51 @@ def test_a_group_of_fifty_is_found_whole_and_largest_first(engine, orl, scale):
     ]
     areas = [face.box.width * face.box.height for face in faces]
     assert areas == pytest.approx(sorted(areas, reverse=True), rel=0.01)
+
+
+@pytest.mark.parametrize(("name", "count"), [("thirteen-faces", 13), ("one-sideways", 2)])
+def test_a_clear_face_hides_no_other(sface, cases, name, count):
+    photo = cases / f"crowds/{name}.jpg"
+    assert len(sface.faces(photo)) == len(sface.faces(photo, min_face=20)) == count
+    with pytest.raises(MultipleFaces, match=f"{count} faces"):
+        sface.face(photo, face="only")
+
+
+@pytest.mark.parametrize(
+    ("name", "plain"), [("hdr-pq.heic", "hdr-pq-as-sdr.webp"), ("film-in-trailer.jpg", "film-in-trailer-without.jpg")]
+)
+def test_a_cameras_file_gives_the_face_of_a_plain_one(sface, cases, name, plain):
+    assert sface.verify(cases / "cameras" / name, cases / "cameras" / plain).similarity > 0.95
+
+
+def test_a_sister_does_not_match(sface, cases):
+    sisters = [face.crop for face in sface.faces(cases / "crowds/sisters.jpg")]
+    assert [sface.verify(cases / "crowds/one-sister.webp", crop, aligned_b=True).match for crop in sisters] == [
+        True,
+        False,
+    ]
+
+
+def test_the_only_face_is_refused_beside_one_that_is_upside_down_in_a_small_photo(sface, orl):
+    with pytest.raises(MultipleFaces):
+        sface.face(scene((250, 150), (orl(1), 1, (15, 20)), (orl(2).rotate(180), 1, (140, 20))), face="only")
+
+
+@pytest.mark.slow
+def test_all_of_a_dense_crowd_is_found(sface, files):
+    heads = [variants.load(file).crop((50, 30, 200, 220)) for file in files]
+    rows = ((head, 0.63, (60 + n % 20 * 110, 200 + n // 20 * 130)) for n, head in enumerate(heads))
+    boxes = [face.box for face in sface.faces(variants.save(scene((4000, 3000), *rows)))]
+    assert len({((box.x + box.width / 2 - 60) // 110, (box.y + box.height / 2 - 200) // 130) for box in boxes}) == len(
+        heads
+    )
+
+
+def test_a_masked_face_that_fills_the_frame_is_found(sface, files):
+    for photo in map(variants.load, files[-24::4]):
+        landmarks = np.array(sface.face(photo, face="center").landmarks) @ [1, 1j]
+        masked = damage.mask(photo, landmarks, None, (30, 30, 32)).crop((85, 85, 165, 175))
+        assert not sface.face(masked.resize((160, 160))).defects.doubtful
 
 
 def test_a_forty_pixel_face_is_found_in_twelve_megapixels(sface, orl):

@@ -1,4 +1,4 @@
-"""Faces that release 0.1.0 enrolled gain their defects and flags, in the third migration and on a restore."""
+"""Faces that an earlier release enrolled are assessed anew, in the third migration and on a restore."""
 
 import io
 import json
@@ -12,6 +12,7 @@ from PIL import Image, ImageFilter
 from sqlalchemy import select, text, update
 
 from tests.service.stored import AS_IT_IS, bytes_in, check_consistent, embedding, everything, picture
+from virtface_models.pipeline.align import TEMPLATE
 from virtface_service.backup.archive import Archive
 from virtface_service.backup.load import restore
 from virtface_service.backup.save import backup
@@ -40,12 +41,13 @@ def found_of(deployment):
     return {row.id: json.loads(row.found) for row in everything(deployment)["faces"] if row.found}
 
 
-def as_carried_over(deployment, **quality):
-    """As 0.2.0 left the faces of 0.1.0. Rows are written anew, so that the test itself leaves no copies behind."""
+def as_carried_over(deployment, defects=None, **quality):
+    """As 0.2.0 left the faces. Rows are written anew, so that the test itself leaves no copies behind."""
     with deployment.database.writing() as connection:
         for row in connection.execute(select(FACES).where(FACES.c.found != "{}")).all():
             found = json.loads(row.found)
-            del found["defects"], found["quality"]["flags"]
+            del found["defects"], found["assessment"], found["quality"]["flags"]
+            found |= {"defects": defects} if defects else {}
             found["quality"] |= quality
             erase(connection, FACES, row.gallery_id, FACES.c.number == row.number)
             fields = row._asdict() | {"found": json.dumps(found)}
@@ -80,12 +82,13 @@ def test_earlier_faces_are_judged_and_reviewed_as_new_ones(deploy, database_url,
 
     deployment = upgrade(earlier)
     after, review = found_of(deployment), deployment.reviewer.review("staff")
-    for face, found in before.items():  # All but the doubt, for which the detector's confidence is gone.
-        assert after[face]["defects"][:10] == found["defects"][:10] != "0" * 10
+    for face, found in before.items():
+        assert after[face]["defects"][:14] == found["defects"][:14] != "0" * 14
+        assert after[face]["quality"] == found["quality"]
     assert (review.duplicates, review.false_matches) == ((), 0)
-    poor = [(each.face.person, [flag.code for flag in each.flags]) for each in review.poor]
-    assert poor == [("noise1", ["doubtful_face"]), ("noise2", ["doubtful_face"])]
-    assert [found["quality"]["usable"] for found in after.values()].count(False) == 2
+    poor = {each.face.person: each.flags[0].code for each in review.poor}
+    assert poor == {"noise1": "doubtful_face", "noise2": "doubtful_face"} | {f"p{n}": "blurred" for n in range(1, 5)}
+    assert not any(found["quality"]["usable"] for face, found in after.items() if face not in before)
     check_consistent(deployment)
 
 
@@ -103,27 +106,38 @@ def test_faces_without_a_sound_crop_gain_their_flags_and_lose_nothing(deployment
     assert found_of(upgrade(deployment)) == expected
 
 
-def test_newer_faces_are_left_alone_unless_all_are_assessed_anew(deployment):
+def test_nobody_stays_barred_by_an_earlier_verdict(deploy, database_url, upgrade, samples):
+    earlier = deploy(database_url=database_url, model="virtface-s1")
+    earlier.galleries.put("staff", {})
+    earlier.enroll("staff", "ada", [(samples / "s1/1.png").read_bytes()])
+    before, doubt = found_of(earlier), {"code": "doubtful_face", "detail": "No face."}
+    as_carried_over(earlier, "0000000000ff0000", usable=False, warnings=["No face."], flags=[doubt])
+    deployment = upgrade(earlier)
+    assert [found["quality"] for found in found_of(deployment).values()] == [f["quality"] for f in before.values()]
+    assert deployment.matcher.verify("staff", "ada", (samples / "s1/1.png").read_bytes()).match
+
+
+def test_newer_faces_are_left_alone(deployment):
     deployment.galleries.put("staff", {})
     deployment.enroll("staff", "ada", [picture(1)], **AS_IT_IS)
     ((face, found),) = found_of(deployment).items()
-    stale = found | {"defects": "0000000000ff0000"}
+    marked = found | {"defects": "0102030405060708"}
     with deployment.database.writing() as connection:
-        connection.execute(update(FACES), {"found": json.dumps(stale)})
-        galleries = gallery_rows.ids(connection, deleted=False)
-        backfill(connection, galleries)
-    assert found_of(deployment)[face] == stale
-    with deployment.database.writing() as connection:
-        backfill(connection, galleries, anew=True)
-    again = found_of(deployment)[face]
-    assert (again["defects"][:12], again["quality"]) == (found["defects"][:10] + "ff", found["quality"])
+        connection.execute(update(FACES), {"found": json.dumps(marked)})
+        backfill(connection, gallery_rows.ids(connection, deleted=False))
+    assert found_of(deployment)[face] == marked
 
 
 @pytest.fixture
 def many(deployment, old_pack):
     """Several batches of earlier faces, whose digests can be looked for on disk."""
     deployment.galleries.put("staff", {})
-    found, vector = {"quality": {"usable": True, "warnings": []}}, embedding(old_pack, 0).vector
+    found = {
+        "landmarks": [(p.real, p.imag) for p in TEMPLATE],
+        "confidence": 1,
+        "quality": {"size": 112, "warnings": []},
+    }
+    vector = embedding(old_pack, 0).vector
     faces = [(face_rows.FaceRow(n, 0, f"secret-{n:04}", found, True), vector, picture(1)) for n in range(1, 701)]
     with deployment.database.writing() as connection:
         face_rows.add(connection, gallery_rows.find(connection, "staff"), faces)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from virtface_models.faces import Face, Flag, PerhapsFace
+from virtface_models.pipeline.assess import ASSESSMENT
 from virtface_service.answers import IdentifiedFace
 from virtface_service.galleries.base.indexes import Neighbour
 from virtface_service.store.face_rows import FaceRow
@@ -18,7 +19,8 @@ def found_fields(face: Face | None) -> dict[str, Any]:
     if face is None:
         return {}
     return face.model_dump(mode="json", include=set(PerhapsFace.model_fields)) | {
-        "defects": face.defects.to_bytes().hex()
+        "defects": face.defects.to_bytes().hex(),
+        "assessment": ASSESSMENT,
     }
 
 

@@ -1,4 +1,4 @@
-"""Every stored face has its flags, and its defects if it has a crop. No table changes."""
+"""Every stored face has its flags, and is assessed anew if it has a crop. No table changes."""
 
 import sqlalchemy as sa
 from alembic import op
