@@ -15,7 +15,7 @@ from virtface_models.evaluation.rates import ErrorRates, error_rates
 from virtface_models.evaluation.scores import Labels, ScoreCounts, hardest_pairs
 from virtface_models.faces import Floats
 from virtface_models.labelled.embedded import LabelledFaces
-from virtface_models.packs.curves import ENOUGH_ERRORS, Calibration, Curve, PairCurves, shifted, stretch
+from virtface_models.packs.curves import ENOUGH_ERRORS, Calibration, Curve, shifted, stretch
 from virtface_models.packs.pack import Pack
 from virtface_models.packs.regions import fit_regions
 from virtface_models.pipeline.decide import DEFAULT_FMR, check_rate
@@ -69,16 +69,16 @@ def calibrate(
 
 
 def recalibrate(
-    engine: FaceEngine, faces: LabelledFaces, out: Path, *, source: str, fmr: float, earlier: PairCurves | None = None
+    engine: FaceEngine, faces: LabelledFaces, out: Path, *, source: str, fmr: float
 ) -> tuple[Pack, CalibrationResult]:
-    """Write the engine's pack to `out` with new curves. The `earlier` pair curves serve where none can be measured."""
+    """Write the engine's pack to `out` with new curves. What these faces are too few to measure stays as it was."""
     result = calibrate(faces, source=source, fmr=fmr, earlier=engine.pack.calibration)
     crops = list(islice(faces.one_crop_of_each(), POOR_PEOPLE))
     if len(crops) < FEWEST_PEOPLE:
         note(f"The curves for two poor photos stay as they were: they take the pictures of {FEWEST_PEOPLE} people.")
     else:
         note(f"Degrading {len(crops)} faces, to measure what two poor photos need.")
-    curves = measure_pair_curves(crops, range(len(crops)), engine.embed_crops) or earlier
+    curves = measure_pair_curves(crops, range(len(crops)), engine.embed_crops)
     regions = fit_regions(faces.embeddings[faces.found], faces.labels[faces.found])
     return engine.pack.remeasured(out, calibration=result.calibration, pair_curves=curves, regions=regions), result
 

@@ -32,12 +32,11 @@ def check_quantizable(pack: Pack) -> None:
 
 
 def quantize(pack: Pack, faces: Floats, folder: Path, *, name: str) -> Pack:
-    """`faces` are inputs of the network. The new pack has another id, so none of the old one's figures go with it."""
+    """`faces` are inputs of the network. The new pack has another id, so it needs a calibration of its own."""
     # NNCF imports both, and would send usage events if these had not been turned off first.
     load_openvino()
     load_onnxruntime()
     model = graphs.parse(pack.graph())
-    samples = [{model.graph.input[0].name: face[None]} for face in faces]
     # OpenVINO computes some first convolutions wrongly in integers, and with three channels they gain nothing.
     first = [node for node in model.graph.node if node.op_type == "Conv"][:1]
     for node in first:
@@ -45,12 +44,13 @@ def quantize(pack: Pack, faces: Floats, folder: Path, *, name: str) -> Pack:
     with redirect_stdout(sys.stderr):  # its log and its progress
         import nncf
 
+        samples = nncf.Dataset([{model.graph.input[0].name: face[None]} for face in faces])
         # With all 8 bits in the weights, a CPU without VNNI overflows, and gives other embeddings than one with it.
         options = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE)
-        kept = nncf.IgnoredScope(names=[node.name for node in first])
+        ignored = nncf.IgnoredScope(names=[node.name for node in first])
         try:
             model = nncf.quantize(
-                model, nncf.Dataset(samples), subset_size=len(samples), ignored_scope=kept, advanced_parameters=options
+                model, samples, subset_size=len(faces), ignored_scope=ignored, advanced_parameters=options
             )
         except Exception as error:  # its errors, and those of the runtime under it, share no narrower base
             raise InvalidPack(f"NNCF cannot quantise {pack.name}: {error}. Use the pack as it is.") from error
@@ -62,17 +62,10 @@ def quantize(pack: Pack, faces: Floats, folder: Path, *, name: str) -> Pack:
         raise InvalidPack(
             f"In integers, {pack.name} no longer gives its own embeddings (cosine {cosine:.2f}). Use the pack as it is."
         )
-    return write_pack(
-        folder,
-        data,
-        name=name,
-        input=pack.manifest.input,
-        licence=pack.manifest.licence,
-        training_data=pack.manifest.training_data,
-        recipe=pack.manifest.recipe,
-        trained_on=pack.manifest.trained_on,
-        description=f"{pack.name} ({pack.id}), quantised to int8",
-    )
+    # The embeddings are nearly the same, and so are the places where strangers look alike.
+    kept = ("input", "licence", "training_data", "recipe", "trained_on", "pair_curves", "regions")
+    about = {field: getattr(pack.current, field) for field in kept}
+    return write_pack(folder, data, name=name, description=f"{pack.name} ({pack.id}), quantised to int8", **about)
 
 
 def _agreement(before: bytes, after: bytes, faces: Floats) -> float:

@@ -240,8 +240,8 @@ def quantize_command(
         anew = _embedded(draft, list(zip(faces.people, faces.paths, strict=True)), face, aligned)
         after = evaluate(draft.pack, anew, fmr=fmr)
         comparison = compare_packs([before, after], fmr)
-        source, curves = person_name(f"The folder {images.resolve().name}"), original.pair_curves
-        pack, result = recalibrate(draft, anew, out, source=source, fmr=wanted, earlier=curves)
+        source = person_name(f"The folder {images.resolve().name}")
+        pack, result = recalibrate(draft, anew, out, source=source, fmr=wanted)
     if as_json:
         measured = {"comparison": comparison.to_json(), **result.to_json(), "skipped": faces.skipped_json()}
         say_json({"model": pack.id, "pack": str(out), **measured})

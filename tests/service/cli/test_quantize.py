@@ -56,6 +56,7 @@ def test_the_new_pack_has_its_own_id_and_curves_and_the_old_terms(made):
     assert (pack.name, pack.manifest.licence) == ("virtface-s1-int8", original.manifest.licence)
     assert (pack.calibration.people, pack.manifest.accuracy) == (8, {})
     assert pack.manifest.pair_curves == original.manifest.pair_curves  # eight people are too few to measure them
+    assert pack.current.regions == original.current.regions is not None
     assert "Only 8 people" in " ".join(made[1]["warnings"])
     assert ["broken" in entry["path"] for entry in made[1]["skipped"]] == [True]
 

@@ -29,6 +29,7 @@ from virtface_models.errors import InvalidRequest, Unavailable
 from virtface_models.evaluation.calibrate import measure_calibration
 from virtface_models.evaluation.scores import accepted_at
 from virtface_models.packs.catalog import load_pack
+from virtface_models.packs.manifest import name_hash
 from virtface_models.packs.pack import Pack
 from virtface_service.api.app import create_app
 from virtface_service.cli import app
@@ -516,6 +517,8 @@ def test_a_model_cannot_be_measured_on_its_own_people_alone(crops, tmp_path):
     sources = [open_faces(crops, size=32, cache_dir=tmp_path, aligned=True)]
     first = Split(sources, DataSpec(max_holdout_people=3))
     assert np.array_equal(Split(sources, DataSpec(), first.known_people).held_out, first.held_out)
+    halves_agree = np.array([int.from_bytes(name_hash(name)[:8], signed=True) ^ 1 for name in sources[0].people])
+    assert np.array_equal(Split(sources, DataSpec(max_holdout_people=3), halves_agree).held_out, first.held_out)
     fewer = shutil.copytree(crops, tmp_path / "fewer")
     shutil.rmtree(fewer / sources[0].people[sources[0].labels[first.held_out[0]]])
     with pytest.raises(InvalidRequest, match="trained on all but 2 of these people"):

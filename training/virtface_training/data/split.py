@@ -44,7 +44,8 @@ class Split:
             )
         hashes = np.array([int.from_bytes(name_hash(name)[:8], signed=True) for name in names], np.int64)
         known = hashes[:0] if known is None else known
-        new = measurable[~np.isin(hashes[measurable] >> 32, known >> 32)]  # A pack keeps only the upper halves.
+        # A pack keeps only the upper halves. A run's own are whole, or among millions a resume would hold out others.
+        new = measurable[~(np.isin(hashes, known) | np.isin(hashes >> 32 << 32, known))[measurable]]
         if len(new) < _ENOUGH_TO_CALIBRATE:
             raise InvalidRequest(
                 f"The starting model was trained on all but {len(new)} of these people, and measuring it takes "

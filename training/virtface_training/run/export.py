@@ -113,10 +113,11 @@ def export_pack(source: Path, folder: Path, measured: dict[str, Tensor] | None =
             tuned, before = verdict(checkpoint.before, measured, labels), checkpoint.before["clean"].numpy()
             start = Manifest.model_validate_json(checkpoint.starting_manifest) if checkpoint.starting_manifest else None
             start = start and start.current()
+            regions = regions or (start.regions if start else None)
             if start and start.calibration and may_inherit(start.calibration, before, embeddings, labels):
                 origin = f"{INHERITED} {start.name}, which was measured on {start.calibration.source}"
                 calibration = start.calibration.model_copy(update={"source": origin})
-                pair_curves, regions = pair_curves or start.pair_curves, regions or start.regions
+                pair_curves = pair_curves or start.pair_curves
         if calibration is None:
             calibration = cautious_end(measure_calibration(embeddings, labels, source=_OWN), embeddings, labels)
         curves = {"calibration": calibration, "pair_curves": pair_curves, "regions": regions}
