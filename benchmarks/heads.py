@@ -18,7 +18,7 @@ from torch import Tensor
 
 from benchmarks.table import cpu_name
 from virtface_models import FaceEngine, VirtfaceError
-from virtface_models.evaluation.scores import accepted_at, pair_accuracy
+from virtface_models.evaluation.scores import accepted_at, fold_accuracies
 from virtface_models.faces import Floats
 from virtface_models.labelled.bulk import each_result
 from virtface_models.labelled.pairs import read_pairs
@@ -71,7 +71,7 @@ class PairCrops:
     def accuracy(self, network: Callable[[Tensor], Tensor]) -> float:
         vectors = dict(zip(self._paths, embed(network, self._crops).numpy(), strict=True))
         scores = [vectors[a] @ vectors[b] if a in vectors and b in vectors else np.nan for a, b, _ in self._pairs]
-        return pair_accuracy(scores, [pair.same for pair in self._pairs])
+        return fold_accuracies(scores, [pair.same for pair in self._pairs]).mean()
 
 
 class Runs:
@@ -108,7 +108,7 @@ class Runs:
         network, split = learner.for_measuring(mirror=True), self.split
         embeddings = embed(network, split.read(split.held_out)).numpy()
         return Result(
-            accepted=accepted_at(embeddings, split.held_out_labels, [FMR])[FMR],
+            accepted=accepted_at(embeddings, split.held_out_labels, FMR),
             lfw=self._lfw.accuracy(network) if self._lfw else np.nan,
             rank=effective_rank(embeddings),
             angles=class_angles(learner, split, learner.classifier.vectors.detach()),

@@ -8,7 +8,7 @@ from PIL import Image
 
 from benchmarks.table import Options, Row
 from virtface_models import FaceEngine, VirtfaceError
-from virtface_models.evaluation.scores import pair_accuracy
+from virtface_models.evaluation.scores import fold_accuracies
 from virtface_models.faces import Floats
 from virtface_models.labelled.bulk import each_result
 from virtface_models.labelled.pairs import Pair, read_pairs
@@ -44,7 +44,7 @@ def _against_float32(engine: FaceEngine, pairs: list[Pair], quantized: Path | No
     cosines = np.array([found[1:] @ found[0] for found in vectors.values()])
     missing = np.full((1 + len(names), 1), np.nan)
     scores = np.array([(vectors.get(a, missing) * vectors.get(b, missing)).sum(axis=1) for a, b, _ in pairs])
-    plain, *accuracies = (100 * pair_accuracy(column, [pair.same for pair in pairs]) for column in scores.T)
+    plain, *accuracies = (100 * fold_accuracies(column, [pair.same for pair in pairs]).mean() for column in scores.T)
     for name, near, ours in zip(names, cosines.T, accuracies, strict=True):
         yield Row(f"Cosine to float32, {len(vectors)} crops, {name}", f"mean {near.mean():.5f}, least {near.min():.5f}")
         yield Row(f"LFW, {name}", f"{ours:.2f}%", f"float32: {plain:.2f}%", f"{round(ours - plain, 6):+.2f}")

@@ -10,13 +10,14 @@ import numpy as np
 from virtface_models.evaluation.difference import FEWEST_PEOPLE, Difference, accepted_difference
 from virtface_models.evaluation.evaluate import Evaluation, pair_discount
 from virtface_models.evaluation.rates import resampled_errors
+from virtface_models.evaluation.scores import FOLDS
 from virtface_models.labelled.embedded import LabelledFaces
 from virtface_models.packs.curves import ENOUGH_ERRORS
 from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.decide import Decision
 
 _RATES = (1e-4, 1e-3, 1e-2)
-_FOLDS, _STUDENTS_T = 10, 2.262
+_STUDENTS_T = 2.262
 
 
 @dataclass(frozen=True)
@@ -30,13 +31,12 @@ class Comparison:
     def to_json(self) -> dict[str, Any]:
         first, *others = self.evaluations
         measure = {"against": first.pack.id, "measure": "tar_at_fmr" if self.fmr else "accuracy", "fmr": self.fmr}
-        return {
-            "models": [evaluation.to_json() for evaluation in self.evaluations],
-            "differences": [
-                {"model": other.pack.id, "name": other.pack.name, **measure, **difference.to_json()}
-                for other, difference in zip(others, self.differences, strict=True)
-            ],
-        }
+        differences = [
+            {"model": other.pack.id, "name": other.pack.name, **measure}
+            | {"difference": found.value, "low": found.low, "high": found.high, "better": found.better}
+            for other, found in zip(others, self.differences, strict=True)
+        ]
+        return {"models": [evaluation.to_json() for evaluation in self.evaluations], "differences": differences}
 
 
 def compare_packs(evaluations: list[Evaluation], fmr: float | None = None) -> Comparison:
@@ -52,9 +52,9 @@ def compare_packs(evaluations: list[Evaluation], fmr: float | None = None) -> Co
 
 def _over_folds(first: Evaluation, second: Evaluation) -> Difference:
     gains = second.folds - first.folds
-    margin = _STUDENTS_T * gains.std(ddof=1) / math.sqrt(_FOLDS) if len(gains) == _FOLDS else 2
+    margin = _STUDENTS_T * gains.std(ddof=1) / math.sqrt(FOLDS) if len(gains) == FOLDS else 2
     low, high = max(gains.mean() - margin, -1), min(gains.mean() + margin, 1)
-    return Difference(len(first.pairs.pairs), first.accuracy, second.accuracy, float(low), float(high))
+    return Difference(len(first.pairs), first.accuracy, second.accuracy, float(low), float(high))
 
 
 @dataclass(frozen=True)

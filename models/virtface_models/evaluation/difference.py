@@ -4,7 +4,7 @@ Each resample draws people, judges both models on that same draw, and finds each
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -41,9 +41,6 @@ class Difference:
     def better(self) -> bool | None:
         """Of a share that should be high. None where the interval spans no change."""
         return True if self.low > 0 else False if self.high < 0 else None
-
-    def to_json(self) -> dict[str, Any]:
-        return {"difference": self.value, "low": self.low, "high": self.high, "better": self.better}
 
 
 def accepted_difference(

@@ -12,7 +12,7 @@ import numpy as np
 
 from virtface_models.errors import InvalidRequest
 from virtface_models.evaluation.rates import ErrorRates, error_rates
-from virtface_models.evaluation.scores import Discount, Doubles, Mask, ScoreCounts, fold_accuracies
+from virtface_models.evaluation.scores import Discount, Doubles, ScoreCounts, fold_accuracies
 from virtface_models.faces import Floats
 from virtface_models.labelled.embedded import LabelledFaces
 from virtface_models.labelled.pairs import Pair, PairList
@@ -23,20 +23,6 @@ from virtface_models.pipeline.pair_rule import PairRule
 _RATES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 _PACK_RATES = (1e-2, 1e-3, 1e-4, 1e-5)
 _DRAWN_PAIRS = 3000
-
-
-@dataclass(frozen=True)
-class PairScores:
-    """`scores` holds NaN for a pair that could not be compared."""
-
-    pairs: list[Pair]
-    scores: Floats
-    same: Mask
-
-    def counts(self) -> ScoreCounts:
-        compared = ~np.isnan(self.scores)
-        counts = ScoreCounts.of_scores(self.scores[compared & self.same], self.scores[compared & ~self.same])
-        return replace(counts, failures=int((self.same & ~compared).sum()))
 
 
 @dataclass(frozen=True)
@@ -55,7 +41,10 @@ class Evaluation:
     faces: LabelledFaces
     listed: bool
     """Whether the pairs come from a list. Without one they are drawn from the folders."""
-    pairs: PairScores
+    pairs: list[Pair]
+    scores: Floats
+    """NaN for a pair that could not be compared."""
+    counts: ScoreCounts
     folds: Doubles
     all_pairs: ScoreCounts | None
     """None where only the listed pairs say who is who."""
@@ -75,32 +64,30 @@ class Evaluation:
         return len(self.faces.skipped) if self.listed else int((~self.faces.found).sum())
 
     def to_json(self) -> dict[str, Any]:
-        headline = self.pairs.counts() if self.listed or self.all_pairs is None else self.all_pairs
+        headline = self.counts if self.listed or self.all_pairs is None else self.all_pairs
+        all_pairs = self.all_pairs and {
+            "people": len(set(self.faces.people)),
+            "photos": len(self.faces.paths),
+            "same_pairs": self.all_pairs.same_pairs,
+            "different_pairs": self.all_pairs.different_pairs,
+            "tar_at_fmr": _keyed(accepted_shares(self.all_pairs)),
+            "at_pack_thresholds": _keyed({fmr: rates.to_json() for fmr, rates in self.at_pack_thresholds.items()}),
+        }
         return {
             "model": self.pack.id,
             "name": self.pack.name,
             "accuracy": self.accuracy,
             "accuracy_std": float(self.folds.std(ddof=1)),
             "tar_at_fmr": _keyed(accepted_shares(headline)),
-            "pairs": len(self.pairs.pairs),
+            "pairs": len(self.pairs),
             "undetected": self.undetected,
-            "undetected_pairs": int(np.isnan(self.pairs.scores).sum()),
-            "all_pairs": self.all_pairs and self._all_pairs_json(self.all_pairs),
+            "undetected_pairs": int(np.isnan(self.scores).sum()),
+            "all_pairs": all_pairs,
             "groups": {
                 name: {"people": g.people, "photos": g.photos, "undetected": g.undetected, **g.rates.to_json()}
                 for name, g in self.groups.items()
             },
             "skipped": self.faces.skipped_json(),
-        }
-
-    def _all_pairs_json(self, counts: ScoreCounts) -> dict[str, Any]:
-        return {
-            "people": len(set(self.faces.people)),
-            "photos": len(self.faces.paths),
-            "same_pairs": counts.same_pairs,
-            "different_pairs": counts.different_pairs,
-            "tar_at_fmr": _keyed(accepted_shares(counts)),
-            "at_pack_thresholds": _keyed({fmr: rates.to_json() for fmr, rates in self.at_pack_thresholds.items()}),
         }
 
 
@@ -118,13 +105,16 @@ def evaluate(
     if not faces.found.any():
         reason = f" {faces.skipped[0][0]}: {faces.skipped[0][1]}" if faces.skipped else ""
         raise InvalidRequest(f"No photo gave a face. For ready crops, add --aligned.{reason}")
-    pairs = _scored(pair_list.pairs if pair_list else _drawn_pairs(faces), faces)
+    pairs = pair_list.pairs if pair_list else _drawn_pairs(faces)
+    vectors, same = dict(zip(faces.paths, faces.embeddings, strict=True)), np.array([pair.same for pair in pairs])
+    scores = np.array([vectors[a] @ vectors[b] if a in vectors and b in vectors else np.nan for a, b, _ in pairs], "f")
+    counts = ScoreCounts.of_pairs(scores, same)
     all_pairs = _all_pairs(faces) if pair_list is None or pair_list.people_known else None
     raised = pack.calibration is not None and threshold is None
     if pack.calibration or threshold is not None:
         threshold = decide(pack, fmr=wanted, threshold=threshold).threshold
     else:
-        threshold = (all_pairs or pairs.counts()).threshold_at(wanted)
+        threshold = (all_pairs or counts).threshold_at(wanted)
     at_pack_thresholds = {}
     if all_pairs and pack.calibration:
         discount = pair_discount(pack, faces)
@@ -136,7 +126,9 @@ def evaluate(
         faces=faces,
         listed=pair_list is not None,
         pairs=pairs,
-        folds=fold_accuracies(pairs.scores, pairs.same),
+        scores=scores,
+        counts=counts,
+        folds=fold_accuracies(scores, same),
         all_pairs=all_pairs,
         at_pack_thresholds=at_pack_thresholds,
         threshold=threshold,
@@ -157,12 +149,6 @@ def accepted_shares(counts: ScoreCounts) -> dict[float, float]:
 
 def _keyed(by_rate: Mapping[float, Any]) -> dict[str, Any]:
     return {np.format_float_positional(rate): value for rate, value in by_rate.items()}
-
-
-def _scored(pairs: list[Pair], faces: LabelledFaces) -> PairScores:
-    vectors = dict(zip(faces.paths, faces.embeddings, strict=True))
-    scores = [vectors[a] @ vectors[b] if a in vectors and b in vectors else np.nan for a, b, _ in pairs]
-    return PairScores(pairs, np.array(scores, np.float32), np.array([pair.same for pair in pairs]))
 
 
 def _drawn_pairs(faces: LabelledFaces) -> list[Pair]:
@@ -200,8 +186,7 @@ def _by_group(
     by_group = {}
     for name in sorted(set(names)):
         part = faces.where([own == name for own in names])
-        rates = error_rates(
-            part.embeddings, part.labels, threshold, pair_discount(raised_by, part) if raised_by else None
-        )
+        discount = pair_discount(raised_by, part) if raised_by else None
+        rates = error_rates(part.embeddings, part.labels, threshold, discount)
         by_group[name] = GroupRates(len(set(part.people)), len(part.paths), int((~part.found).sum()), rates)
     return by_group

@@ -6,6 +6,7 @@ A frame that cannot be judged, or shows no face, is refused, so it counts agains
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -82,20 +83,17 @@ def measure_liveness(
     if live.resolve().is_relative_to(attacks.resolve()) or attacks.resolve().is_relative_to(live.resolve()):
         raise InvalidRequest("The live frames and the attacks must lie in two folders, neither inside the other.")
 
-    def judge(path: Path) -> bool | None:
-        found = engine.face(path, liveness=True).liveness
-        return None if found is None else found.live
-
     of_live: list[Verdict] = []
     of_kind: dict[str, list[Verdict]] = {}
     skipped = []
-    for path, result in each_result(judge, photo_files([live, attacks]), threads=engine.threads, progress=progress):
+    check = partial(engine.face, liveness=True)
+    for path, result in each_result(check, photo_files([live, attacks]), threads=engine.threads, progress=progress):
         if isinstance(result, Unavailable):
             raise result
         if isinstance(result, VirtfaceError) and not isinstance(result, NoFace):
             skipped.append((path, result.detail))
             continue
-        verdict = Verdict(path, None if isinstance(result, NoFace) else result)
+        verdict = Verdict(path, None if isinstance(result, NoFace) or result.liveness is None else result.liveness.live)
         if path.is_relative_to(live):
             of_live.append(verdict)
         else:

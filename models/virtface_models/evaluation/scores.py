@@ -1,6 +1,6 @@
 """How well embeddings tell people apart. Pairs are worked through in blocks, so that memory does not grow with them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -15,9 +15,12 @@ Mask: TypeAlias = NDArray[np.bool_]
 Doubles: TypeAlias = NDArray[np.float64]
 Discount: TypeAlias = Callable[[Floats, NDArray[np.intp], NDArray[np.intp]], Doubles]
 """Given the scores of pairs and the rows of their two faces, what each counts for. Never more than the score."""
+ScoredPair: TypeAlias = tuple[float, int, int]
+"""A score, and the rows of its two faces."""
 
 _BINS = 1 << 16
 _BLOCK = 768
+FOLDS = 10
 
 
 class PairBlock(NamedTuple):
@@ -71,8 +74,11 @@ class ScoreCounts:
     """Same-person pairs that could not be compared, and so are accepted at no threshold."""
 
     @classmethod
-    def of_scores(cls, same: Floats, different: Floats) -> Self:
-        return cls(_histogram(same), _histogram(different))
+    def of_pairs(cls, scores: Floats, same: Mask) -> Self:
+        """A score of NaN stands for a pair that could not be compared."""
+        compared = ~np.isnan(scores)
+        failures = int((same & ~compared).sum())
+        return cls(_histogram(scores[compared & same]), _histogram(scores[compared & ~same]), failures)
 
     @classmethod
     def of_all_pairs(cls, embeddings: Floats, labels: Labels, references: Floats | None = None) -> Self:
@@ -129,12 +135,6 @@ def _at_or_above(counts: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.append(counts[::-1].cumsum()[::-1], 0)
 
 
-class ScoredPair(NamedTuple):
-    score: float
-    first: int
-    second: int
-
-
 def hardest_pairs(
     embeddings: Floats, labels: Labels, most: int, discount: Discount | None = None
 ) -> tuple[list[ScoredPair], list[ScoredPair]]:
@@ -144,41 +144,34 @@ def hardest_pairs(
     for block in pair_blocks(embeddings, labels):
         for kept, mask, sign in ((same, block.same, 1), (different, block.different, -1)):
             if kept is different and len(kept) == most:
-                mask = mask & (block.scores > kept[-1].score)
+                mask = mask & (block.scores > kept[-1][0])
             first, second = block.faces(mask)
             scores = discount(block.scores[mask], first, second) if discount else block.scores[mask]
             worst = np.argsort(sign * scores)[:most]
-            kept += [ScoredPair(float(scores[i]), int(first[i]), int(second[i])) for i in worst]
+            kept += [(float(scores[i]), int(first[i]), int(second[i])) for i in worst]
             kept[:] = sorted(kept, reverse=sign < 0)[:most]
     return same, different
 
 
-def accepted_at(
-    embeddings: Floats, labels: Labels, fmrs: Sequence[float], *, references: Floats | None = None
-) -> dict[float, float]:
-    """The share of same-person pairs accepted at each false-match rate, over all pairs of the faces."""
+def accepted_at(embeddings: Floats, labels: Labels, fmr: float, *, references: Floats | None = None) -> float:
+    """The share of same-person pairs accepted at a false-match rate, over all pairs of the faces."""
     counts = ScoreCounts.of_all_pairs(embeddings, labels, references)
     if not counts.same_pairs or not counts.different_pairs:
         raise InvalidRequest("Measuring needs at least two people, and two faces of one of them.")
-    return {fmr: counts.accepted_at(fmr) for fmr in fmrs}
+    return counts.accepted_at(fmr)
 
 
-def pair_accuracy(scores: ArrayLike, same: ArrayLike, folds: int = 10) -> float:
-    """LFW's measure: the mean of `fold_accuracies`."""
-    return float(fold_accuracies(scores, same, folds).mean())
-
-
-def fold_accuracies(scores: ArrayLike, same: ArrayLike, folds: int = 10) -> Doubles:
-    """Each run of consecutive pairs is judged at the threshold that is best on the others.
+def fold_accuracies(scores: ArrayLike, same: ArrayLike) -> Doubles:
+    """LFW's measure: each tenth of the pairs, in order, is judged at the threshold that is best on the others.
 
     A score of NaN stands for a pair that could not be compared. It is wrong, whatever the truth.
     """
     values, truth = np.asarray(scores, dtype=np.float64), np.asarray(same, dtype=bool)
-    if values.ndim != 1 or values.shape != truth.shape or min(folds, len(values)) < 2:
-        raise InvalidRequest("Accuracy needs two or more pairs, each with a score and a label, in two or more folds.")
+    if values.ndim != 1 or values.shape != truth.shape or len(values) < 2:
+        raise InvalidRequest("Accuracy needs two or more pairs, each with a score and a label.")
     compared = ~np.isnan(values)
     accuracies = []
-    for fold in np.array_split(np.arange(len(values)), min(folds, len(values))):
+    for fold in np.array_split(np.arange(len(values)), min(FOLDS, len(values))):
         others = compared.copy()
         others[fold] = False
         threshold = _best_threshold(values[others], truth[others])

@@ -17,7 +17,7 @@ from virtface_models.packs.pack import Pack
 FORMAT_VERSION = 1
 """A reader passes over arrays that it does not know, so adding one keeps the version."""
 
-_MEASURES = ("size", "sharpness", "exposure", "yaw", "pitch", "roll")
+_QUALITY = dict.fromkeys(("size", "sharpness", "exposure", "yaw", "pitch", "roll"), "float32") | {"usable": "bool"}
 
 
 @contextmanager
@@ -59,10 +59,6 @@ def face_arrays(target: Path, pack: Pack) -> Iterator[Callable[[Path, Sequence[F
 
 def _records(qualities: Sequence[Quality]) -> NDArray[np.void]:
     """With the JSON's names. `flags` holds the codes, between spaces."""
-    codes = np.array([" ".join(flag.code for flag in quality.flags) for quality in qualities], str)
-    fields = [*((name, np.float32) for name in _MEASURES), ("usable", np.bool_), ("flags", codes.dtype)]
-    rows = [
-        (*(getattr(quality, name) for name in _MEASURES), quality.usable, flags)
-        for quality, flags in zip(qualities, codes, strict=True)
-    ]
-    return np.array(rows, fields)
+    columns = {name: np.array([getattr(each, name) for each in qualities], kind) for name, kind in _QUALITY.items()}
+    columns["flags"] = np.array([" ".join(flag.code for flag in each.flags) for each in qualities], str)
+    return np.array([*zip(*columns.values(), strict=True)], [(name, each.dtype) for name, each in columns.items()])

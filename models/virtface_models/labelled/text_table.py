@@ -30,11 +30,8 @@ class Row(NamedTuple):
 def read_rows(path: Path, fits: Callable[[list[str]], bool], encoding: str | None = None) -> list[Row]:
     """The rows that are not blank, split by the separator under which the most of them are ones that `fits`."""
     lines = read_text(path, encoding).split("\n")
-
-    def fitting(separator: str) -> int:
-        return sum(fits(row.cells) for row in islice(_split(lines, separator), 200))
-
-    return list(_split(lines, max(_SEPARATORS, key=fitting)))
+    best = max(_SEPARATORS, key=lambda each: sum(fits(row.cells) for row in islice(_split(lines, each), 200)))
+    return list(_split(lines, best))
 
 
 def _split(lines: list[str], separator: str) -> Iterator[Row]:

@@ -20,7 +20,7 @@ from virtface_models.errors import InvalidRequest
 ENOUGH_ERRORS = 30
 """A rate counts as measured when this many errors stand behind it (Doddington's rule of 30)."""
 
-_NEARLY_ONE = 1 - 1e-12
+NEARLY_ONE = 1 - 1e-12
 Defect: TypeAlias = Literal["blur", "noise", "eyes", "mouth", "cut", "faint", "turn"]
 
 
@@ -81,13 +81,11 @@ class Calibration(Frozen):
         """The median score of the strangers whom it was measured on."""
         return shifted(self.threshold_for(0.5), -self.margin)
 
-    def with_margin(self, margin: float) -> "Calibration":
+    def with_margin(self, margin: float) -> Self:
         first, *scores = self.false_matches.scores
         moved = (first, *(round(shifted(score, margin - self.margin), 6) for score in scores))
-        fields = {name: getattr(self, name) for name in Calibration.model_fields}
-        return Calibration(
-            **fields | {"false_matches": Curve(scores=moved, rates=self.false_matches.rates), "margin": margin}
-        )
+        curve = Curve(scores=moved, rates=self.false_matches.rates)
+        return self.model_copy(update={"false_matches": curve, "margin": margin})
 
     def summary(self) -> dict[str, Any]:
         """What stands behind the curves, without them."""
@@ -106,7 +104,7 @@ class Calibration(Frozen):
         stretched, rarity = _axes_of(self.false_matches)
         wanted = -math.log(fmr)
         beyond = max(0.0, wanted - rarity[-1]) / self.tail_slope
-        return min(math.tanh(float(np.interp(wanted, rarity, stretched)) + beyond), _NEARLY_ONE)
+        return min(math.tanh(float(np.interp(wanted, rarity, stretched)) + beyond), NEARLY_ONE)
 
     def false_match_rate(self, threshold: float) -> float:
         stretched, rarity = _axes_of(self.false_matches)
@@ -131,7 +129,7 @@ def shifted(score: float, shift: float) -> float:
 
 
 def stretch(score: float) -> float:
-    return math.atanh(min(max(score, -_NEARLY_ONE), _NEARLY_ONE))
+    return math.atanh(min(max(score, -NEARLY_ONE), NEARLY_ONE))
 
 
 class ShiftCurve(Frozen):

@@ -54,9 +54,8 @@ def narrowed(data: bytes) -> bytes:
     graph = model.graph
     inputs = {value.name for value in graph.input}
     for tensor in graph.initializer:
-        if tensor.data_type != TensorProto.FLOAT or len(tensor.dims) < 2 or tensor.name in inputs:
-            continue
-        if tensor.data_location == TensorProto.EXTERNAL:
+        is_matrix = tensor.data_type == TensorProto.FLOAT and len(tensor.dims) >= 2
+        if not is_matrix or tensor.name in inputs or tensor.data_location == TensorProto.EXTERNAL:
             continue
         name, values = tensor.name, numpy_helper.to_array(tensor)
         # Outside this range float16 overflows, or keeps too few digits.
@@ -81,6 +80,7 @@ def dimension_of(model: ModelProto, *, size: int) -> int:
         shape = shape_of(onnx.shape_inference.infer_shapes(fixed, data_prop=True).graph.output[0])[1:]
     if len(shape) != 1 or shape[0] is None:
         raise InvalidPack("The model's output is not one vector for each face, so it is no embedder.")
+    require_shapes(model, size=size, dimension=shape[0])
     return shape[0]
 
 
@@ -148,17 +148,12 @@ def _evaluate(node: NodeProto, inputs: list[NDArray[Any]]) -> NDArray[Any] | Non
         case "Reshape" if len(inputs) == 2 and inputs[1].all():
             return inputs[0].reshape(inputs[1])
         case "DequantizeLinear" if options.get("block_size"):
-            return _dequantized(inputs, axis=options.get("axis", 1), block=options["block_size"])
+            values, axis = inputs[0].astype(np.float32), options.get("axis", 1)
+            blocks = np.arange(values.shape[axis]) // options["block_size"]
+            if len(inputs) > 2:
+                values -= inputs[2].take(blocks, axis)
+            return np.multiply(values, inputs[1].take(blocks, axis), out=values)
     return None
-
-
-def _dequantized(inputs: list[NDArray[Any]], *, axis: int, block: int) -> NDArray[np.float32]:
-    values = inputs[0].astype(np.float32)
-    blocks = np.arange(values.shape[axis]) // block
-    if len(inputs) > 2:
-        values -= inputs[2].take(blocks, axis)
-    values *= inputs[1].take(blocks, axis)
-    return values
 
 
 def _used_names(graph: GraphProto) -> set[str]:

@@ -63,11 +63,13 @@ class HubFile:
                     return target
             if self._kept("main", target, patience):
                 return target
-        except Unavailable as error:
-            raise self._unavailable(error.detail) from None
-        except OSError as error:
-            reason = f"{target.parent} cannot be written: {error.strerror}; set XDG_CACHE_HOME"
-            raise self._unavailable(reason) from None
+        except (Unavailable, OSError) as error:
+            unwritable = f"{target.parent} cannot be written: {getattr(error, 'strerror', '')}; set XDG_CACHE_HOME"
+            raise Unavailable(
+                f"{self.name} could not be downloaded ({unwritable if isinstance(error, OSError) else error}). Run "
+                f"`virtface models pull` where the hub answers, or take the file from {self.repository} on the hub "
+                "and put it in the folder that VIRTFACE_WEIGHTS_DIR names."
+            ) from None
         raise InvalidPack(
             f"The hub's {self.name} does not have the SHA-256 {self.sha256}, so it was not kept. "
             "Put the right file in the folder that VIRTFACE_WEIGHTS_DIR names."
@@ -83,12 +85,6 @@ class HubFile:
                 file.replace(target)
                 return True
         return False
-
-    def _unavailable(self, reason: str) -> Unavailable:
-        return Unavailable(
-            f"{self.name} could not be downloaded ({reason}). Run `virtface models pull` where the hub answers, or "
-            f"take the file from {self.repository} on the hub and put it in the folder that VIRTFACE_WEIGHTS_DIR names."
-        )
 
 
 def split_address(address: str) -> tuple[str, str]:

@@ -43,13 +43,13 @@ def import_onnx(
         data = model.SerializeToString()
     centred = _centres_pixels(model)
     size = size or graphs.shape_of(model.graph.input[0])[2] or CROP_SIZE
-    mean, std = _per_channel(mean or [0 if centred else 127.5]), _per_channel(std or [1 if centred else 127.5])
+    mean, std = mean or [0 if centred else 127.5], std or [1 if centred else 127.5]
+    mean, std = ([*values] * 3 if len(values) == 1 else values for values in (mean, std))
     try:
         preprocessing = Preprocessing.model_validate({"size": size, "channels": channels, "mean": mean, "std": std})
     except ValidationError as error:
         raise InvalidRequest(f"The model's input cannot be described so: {first_problem(error)}.") from None
     dimension = graphs.dimension_of(model, size=preprocessing.size)
-    graphs.require_shapes(model, size=preprocessing.size, dimension=dimension)
     if not _takes_any_batch(data, model, preprocessing):
         data = _face_by_face(model, preprocessing.size, dimension).SerializeToString()
         if not _takes_any_batch(data, model, preprocessing):
@@ -151,10 +151,6 @@ def _centres_pixels(model: ModelProto) -> bool:
             return bool(values[0].max() < 0.05 if node.op_type == "Mul" else values[0].min() > 20)
         pixels = node.output[0]
     return False
-
-
-def _per_channel(values: Sequence[float]) -> list[float]:
-    return list(values) * 3 if len(values) == 1 else list(values)
 
 
 def _takes_any_batch(data: bytes, original: ModelProto, given: Preprocessing) -> bool:

@@ -102,9 +102,7 @@ def write_pack(folder: str | Path, onnx_bytes: bytes, *, half: bool = False, **f
 
     if half:
         onnx_bytes = graphs.narrowed(onnx_bytes)
-    model = graphs.runnable(onnx_bytes)
-    dimension = graphs.dimension_of(model, size=fields["input"].size)
-    graphs.require_shapes(model, size=fields["input"].size, dimension=dimension)
+    dimension = graphs.dimension_of(graphs.runnable(onnx_bytes), size=fields["input"].size)
     files = {EMBEDDER: hashlib.sha256(onnx_bytes).hexdigest()}
     manifest = _manifest(format_version=FORMAT_VERSION, dimension=dimension, files=files, **fields)
     return _write(Path(folder), manifest, onnx_bytes)

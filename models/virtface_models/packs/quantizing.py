@@ -57,7 +57,9 @@ def quantize(pack: Pack, faces: Floats, folder: Path, *, name: str) -> Pack:
     if not _is_quantized(model):
         raise InvalidPack(f"NNCF found no layer of {pack.name} to quantise. Export it with a free batch size.")
     data = model.SerializeToString()
-    cosine = _agreement(pack.graph(), graphs.runnable(data).SerializeToString(), faces[:_TRIAL_FACES])
+    both = pack.graph(), graphs.runnable(data).SerializeToString()  # on the runtime that will serve
+    a, b = (embedder_network(graph, faces.shape[1:], "cpu", 1)(faces[:_TRIAL_FACES]) for graph in both)
+    cosine = np.mean(np.vecdot(a, b) / np.sqrt(np.vecdot(a, a) * np.vecdot(b, b)))
     if not cosine >= _LEAST_COSINE:
         raise InvalidPack(
             f"In integers, {pack.name} no longer gives its own embeddings (cosine {cosine:.2f}). Use the pack as it is."
@@ -66,12 +68,6 @@ def quantize(pack: Pack, faces: Floats, folder: Path, *, name: str) -> Pack:
     kept = ("input", "licence", "training_data", "recipe", "trained_on", "pair_curves", "regions")
     about = {field: getattr(pack.current, field) for field in kept}
     return write_pack(folder, data, name=name, description=f"{pack.name} ({pack.id}), quantised to int8", **about)
-
-
-def _agreement(before: bytes, after: bytes, faces: Floats) -> float:
-    """The mean cosine, on the runtime that will serve."""
-    a, b = (embedder_network(graph, faces.shape[1:], "cpu", 1)(faces) for graph in (before, after))
-    return float(np.mean(np.vecdot(a, b) / np.sqrt(np.vecdot(a, a) * np.vecdot(b, b))))
 
 
 def _is_quantized(model: ModelProto) -> bool:

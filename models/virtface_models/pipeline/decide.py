@@ -30,32 +30,7 @@ class Decision(Answer):
 
 def decide(pack: Pack, *, fmr: float | None = None, threshold: float | None = None, relief: float = 0) -> Decision:
     """`fmr` is the chance that someone else matches. `relief` is the part of the curve's margin that is not needed."""
-    return _decision(pack, check_rate("fmr", DEFAULT_FMR if fmr is None else fmr), threshold, relief)
-
-
-def decide_search(
-    pack: Pack,
-    *,
-    people: int,
-    fpir: float | None = None,
-    fmr: float | None = 1,
-    threshold: float | None = None,
-    relief: float = 0,
-) -> Decision:
-    """`fpir` is the chance that a stranger matches any of the `people`. No comparison is looser than `fmr`."""
-    # Sharing the rate out holds however alike the faces are; 1 - (1 - rate)^(1/people) would assume independence.
-    share = check_rate("fpir", DEFAULT_FPIR if fpir is None else fpir) / max(people, 1)
-    return _decision(pack, min(max(share, 1e-300), fmr or DEFAULT_FMR), threshold, relief)
-
-
-def check_rate(name: str, rate: object) -> float:
-    if not isinstance(rate, _Number) or not 0 < rate < 1:
-        raise InvalidRequest(f"{name} is a chance above 0 and below 1, such as 0.001; {rate!r:.40} is not.", field=name)
-    return float(rate)
-
-
-def _decision(pack: Pack, rate: float, threshold: object, relief: float) -> Decision:
-    calibration = pack.calibration
+    rate, calibration = check_rate("fmr", DEFAULT_FMR if fmr is None else fmr), pack.calibration
     if threshold is None:
         if calibration is None:
             raise InvalidRequest(
@@ -74,3 +49,24 @@ def _decision(pack: Pack, rate: float, threshold: object, relief: float) -> Deci
     return Decision(
         model=pack.id, calibration_id=calibration.id, threshold=cosine, false_match_rate=stated, extrapolated=beyond
     )
+
+
+def decide_search(
+    pack: Pack,
+    *,
+    people: int,
+    fpir: float | None = None,
+    fmr: float | None = 1,
+    threshold: float | None = None,
+    relief: float = 0,
+) -> Decision:
+    """`fpir` is the chance that a stranger matches any of the `people`. No comparison is looser than `fmr`."""
+    # Sharing the rate out holds however alike the faces are; 1 - (1 - rate)^(1/people) would assume independence.
+    share = check_rate("fpir", DEFAULT_FPIR if fpir is None else fpir) / max(people, 1)
+    return decide(pack, fmr=min(max(share, 1e-300), fmr or DEFAULT_FMR), threshold=threshold, relief=relief)
+
+
+def check_rate(name: str, rate: object) -> float:
+    if not isinstance(rate, _Number) or not 0 < rate < 1:
+        raise InvalidRequest(f"{name} is a chance above 0 and below 1, such as 0.001; {rate!r:.40} is not.", field=name)
+    return float(rate)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from virtface_models.faces import Defects, Flag, Floats
-from virtface_models.packs.curves import shifted
+from virtface_models.packs.curves import NEARLY_ONE, shifted
 from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.decide import Decision, decide
 
@@ -29,7 +29,6 @@ _LEAST_SHIFT = 0.02
 _OF_THE_CAMERA = ("blur", "noise", "faint")
 """One fault of a camera shows in several of these readings, so they count as one loss. Each cover is a further loss.
 A shift grows about as the square of what is lost, so the losses add up as the roots of their shifts."""
-_NEARLY_ONE = 1 - 1e-12
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,7 @@ class PairRule:
     def discount(self, scores: ArrayLike, rows: ArrayLike, columns: ArrayLike) -> NDArray[np.float64]:
         """The scores that good photos of strangers reach as rarely, to be held against the unraised threshold."""
         shifts, cosines = self.shifts(rows, columns), np.asarray(scores, np.float64)
-        return np.where(shifts > 0, np.tanh(np.arctanh(cosines.clip(-_NEARLY_ONE, _NEARLY_ONE)) - shifts), cosines)
+        return np.where(shifts > 0, np.tanh(np.arctanh(cosines.clip(-NEARLY_ONE, NEARLY_ONE)) - shifts), cosines)
 
 
 def judge(

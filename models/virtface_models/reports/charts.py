@@ -30,24 +30,15 @@ class Axis:
 
 
 def histogram(
-    title: str,
-    groups: Mapping[str, ArrayLike],
-    *,
-    x: Axis,
-    weights: Mapping[str, ArrayLike] | None = None,
-    marks: Mapping[str, float] | None = None,
-    bins: int = 60,
+    title: str, groups: Mapping[str, tuple[ArrayLike, ArrayLike]], *, x: Axis, marks: Mapping[str, float] | None = None
 ) -> Markup:
-    """Each group is scaled to its own size. With `weights`, a group's values stand for that many each."""
-    values = {name: np.asarray(group, dtype=np.float64) for name, group in groups.items()}
-    values = {name: np.where(np.isfinite(group), group, np.nan) for name, group in values.items()}
-    known = np.concatenate([*values.values(), [bound for bound in (x.low, x.high) if bound is not None]])
-    edges = np.histogram_bin_edges(known[~np.isnan(known)], bins)
-    lines = {}
-    for name, group in values.items():
-        counts, _ = np.histogram(group, edges, weights=np.asarray(weights[name]) if weights else None)
-        shares = counts / max(counts.sum(), 1)
-        lines[name] = (edges.repeat(2), np.concatenate([[0], shares.repeat(2), [0]]))
+    """A group is values, and how many each stands for. It is scaled to its own size."""
+    bounds = [bound for bound in (x.low, x.high) if bound is not None]
+    known = np.concatenate([*(values for values, _ in groups.values()), bounds])
+    edges, lines = np.histogram_bin_edges(known[np.isfinite(known)], 60), {}
+    for name, (values, weights) in groups.items():
+        counts, _ = np.histogram(values, edges, weights=weights)
+        lines[name] = (edges.repeat(2), np.pad((counts / max(counts.sum(), 1)).repeat(2), 1))
     return line_chart(title, lines, x=x, y=Axis("Share of the group", percent=True, low=0), marks=marks, filled=True)
 
 

@@ -26,7 +26,7 @@ def write_report(path: Path, result: Evaluation | Comparison) -> None:
         write_page(path, f"Evaluation of {result.pack.name}", _parts(result))
         return
     named = {f"{number}. {each.pack.name:.40}": each for number, each in enumerate(result.evaluations, 1)}
-    curves = {name: each.all_pairs or each.pairs.counts() for name, each in named.items()}
+    curves = {name: each.all_pairs or each.counts for name, each in named.items()}
     figures = comparison_table(result)
     parts = [heading(figures.title), table(figures.header, figures.rows)]
     parts.append(side_by_side([roc_chart(curves), det_chart(curves)]))
@@ -36,15 +36,9 @@ def write_report(path: Path, result: Evaluation | Comparison) -> None:
 
 
 def score_histogram(title: str, counts: ScoreCounts, marks: Mapping[str, float] | None = None) -> Markup:
-    scores = counts.sweep()[0][:-1]
-    groups = {"Same person": counts.same, "Different people": counts.different}
-    return histogram(
-        title,
-        {name: scores[weights > 0] for name, weights in groups.items()},
-        weights={name: weights[weights > 0] for name, weights in groups.items()},
-        x=Axis("Similarity"),
-        marks=marks,
-    )
+    scores, kinds = counts.sweep()[0][:-1], {"Same person": counts.same, "Different people": counts.different}
+    groups = {name: (scores[pairs > 0], pairs[pairs > 0]) for name, pairs in kinds.items()}
+    return histogram(title, groups, x=Axis("Similarity"), marks=marks)
 
 
 def roc_chart(curves: Mapping[str, ScoreCounts]) -> Markup:
@@ -70,7 +64,7 @@ def _parts(result: Evaluation) -> Iterator[Markup]:
     yield from map(paragraph, summary(result))
     curves = {"All pairs": result.all_pairs} if result.all_pairs else {}
     if result.listed or not curves:
-        curves["Listed pairs"] = result.pairs.counts()
+        curves["Listed pairs"] = result.counts
     marks = {f"threshold {result.threshold:.3f}": result.threshold}
     histograms = [score_histogram(f"Scores of {name.lower()}", counts, marks) for name, counts in curves.items()]
     yield side_by_side([roc_chart(curves), det_chart(curves), *histograms])
@@ -82,9 +76,7 @@ def _parts(result: Evaluation) -> Iterator[Markup]:
         "other populations and cameras give other rates."
     )
     for title, errors in zip(("Worst misses", "Worst false matches"), _worst_errors(result), strict=True):
-        yield heading(
-            f"{title} at the threshold {result.threshold:.3f}{', or more for two poor photos' * result.raised}"
-        )
+        yield heading(f"{title} at the threshold {result.threshold:.3f}{', or as raised for a pair' * result.raised}")
         yield paragraph("Look for wrong labels among these first." if errors else "None.")
         yield side_by_side(
             pictures(map(result.faces.crop_of, (a, b)), f"Similarity {score:.3f}\n{_short(a)}\n{_short(b)}")
@@ -102,13 +94,13 @@ def _worst_errors(result: Evaluation) -> tuple[list[_Error], list[_Error]]:
         same, different = hardest_pairs(faces.embeddings, faces.labels, 50 * _WORST, discount)
     else:
         rows = {path: row for row, path in enumerate(faces.paths)}
-        compared = [(rows[a], rows[b], same) for a, b, same in result.pairs.pairs if a in rows and b in rows]
+        compared = [(rows[a], rows[b], same) for a, b, same in result.pairs if a in rows and b in rows]
         first, second, truth = np.array(compared, np.intp).reshape(-1, 3).T
-        scores = result.pairs.scores[~np.isnan(result.pairs.scores)]
-        pairs = list(map(ScoredPair, discount(scores, first, second) if discount else scores, first, second))
+        scores = result.scores[~np.isnan(result.scores)]
+        pairs = list(zip(discount(scores, first, second) if discount else scores, first, second, strict=True))
         same, different = sorted(compress(pairs, truth)), sorted(compress(pairs, 1 - truth), reverse=True)
-    misses = _varied(faces, (pair for pair in same if pair.score < result.threshold))
-    return misses, _varied(faces, (pair for pair in different if pair.score >= result.threshold))
+    misses = _varied(faces, (pair for pair in same if pair[0] < result.threshold))
+    return misses, _varied(faces, (pair for pair in different if pair[0] >= result.threshold))
 
 
 def _varied(faces: LabelledFaces, errors: Iterable[ScoredPair]) -> list[_Error]:

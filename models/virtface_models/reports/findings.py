@@ -7,7 +7,7 @@ import numpy as np
 from virtface_models.evaluation.calibrate import CalibrationResult
 from virtface_models.evaluation.comparison import Comparison
 from virtface_models.evaluation.evaluate import Evaluation, accepted_shares
-from virtface_models.evaluation.rates import ErrorRates, Rate
+from virtface_models.evaluation.rates import ErrorRates
 from virtface_models.evaluation.scores import ScoreCounts
 from virtface_models.packs.curves import Calibration
 from virtface_models.reports.figure_table import Table, rate_text
@@ -17,7 +17,7 @@ _ERRORS = ("False-match rate (95% interval)", "Misses (95% interval)")
 
 
 def summary(result: Evaluation) -> list[str]:
-    pairs, failed = len(result.pairs.pairs), int(np.isnan(result.pairs.scores).sum())
+    pairs, failed = len(result.pairs), int(np.isnan(result.scores).sum())
     origin = "listed pairs" if result.listed else "pairs drawn from the folders"
     sentences = [
         f"{result.pack.name} ({result.pack.id}): accuracy {result.accuracy:.2%} ± {result.folds.std(ddof=1):.2%} "
@@ -32,12 +32,10 @@ def summary(result: Evaluation) -> list[str]:
 
 
 def evaluation_tables(result: Evaluation) -> list[Table]:
-    tables = [_accepted("Listed pairs", result.pairs.counts())] if result.listed else []
+    tables = [_accepted("Listed pairs", result.counts)] if result.listed else []
     if result.all_pairs:
-        people = len(set(result.faces.people))
-        tables.append(
-            _accepted(f"All pairs of {len(result.faces.paths):,} photos of {people:,} people", result.all_pairs)
-        )
+        title = f"All pairs of {len(result.faces.paths):,} photos of {len(set(result.faces.people)):,} people"
+        tables.append(_accepted(title, result.all_pairs))
     if result.pack.calibration:
         title = "All pairs, at the pack's own thresholds, which rise for two poor photos as the service's do"
         tables.append(_threshold_table(title, result.at_pack_thresholds, result.pack.calibration))
@@ -80,14 +78,10 @@ def _threshold_table(title: str, rates: Mapping[float, ErrorRates], curve: Calib
 
 
 def _errors(rates: ErrorRates) -> list[str]:
-    return [_interval(rates.false_matches, percent=False), _interval(rates.misses, percent=True)]
-
-
-def _interval(rate: Rate, *, percent: bool) -> str:
-    if rate.value is None:
-        return "no pairs"
-    value, low, high = (f"{n:.1%}" if percent else rate_text(n) for n in (rate.value, rate.low, rate.high))
-    return f"{value} ({low} to {high})"
+    return [
+        "no pairs" if rate.value is None else f"{text(rate.value)} ({text(rate.low)} to {text(rate.high)})"
+        for rate, text in ((rates.false_matches, rate_text), (rates.misses, "{:.1%}".format))
+    ]
 
 
 def _accepted(title: str, counts: ScoreCounts) -> Table:

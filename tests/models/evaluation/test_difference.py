@@ -20,16 +20,16 @@ def test_probes_meet_every_reference_but_their_own_photos(fmr):
     same = labels[:, None] == labels
     strangers = np.sort(table[~same])[::-1]
     wanted = (table[same & ~np.eye(800, dtype=bool)] > strangers[int(fmr * len(strangers))]).mean()
-    assert accepted_at(probes, labels, [fmr], references=references)[fmr] == pytest.approx(wanted)
+    assert accepted_at(probes, labels, fmr, references=references) == pytest.approx(wanted)
     found = accepted_difference(probes, references, labels, fmr, references=(references, references))
-    assert (found.before, found.after) == pytest.approx((wanted, accepted_at(references, labels, [fmr])[fmr]))
+    assert (found.before, found.after) == pytest.approx((wanted, accepted_at(references, labels, fmr)))
 
 
 def test_a_clearly_better_model_is_named_and_an_equal_one_is_not():
     good, labels = clustered(40, 4)
     poor = noisier(good, 0.1, 0)
     found = accepted_difference(poor, good, labels, 1e-3)
-    assert (found.before, found.after) == tuple(accepted_at(each, labels, [1e-3])[1e-3] for each in (poor, good))
+    assert (found.before, found.after) == tuple(accepted_at(each, labels, 1e-3) for each in (poor, good))
     assert 0 < found.low < found.value < found.high
     verdicts = [accepted_difference(a, b, labels, 1e-3).better for a, b in ((good, poor), (good, good))]
     assert [found.better, *verdicts] == [True, False, None]

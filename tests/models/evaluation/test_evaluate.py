@@ -259,6 +259,6 @@ def test_calibrate_points_at_one_person_in_two_folders():
 def test_drawn_pairs_are_true_to_the_folders(tmp_path):
     vectors, labels = clustered(30, 4, noise=0.1)
     labels[-1] = 99
-    pairs = evaluate(tiny_pack(tmp_path), made_up(vectors, labels)).pairs.pairs
+    pairs = evaluate(tiny_pack(tmp_path), made_up(vectors, labels)).pairs
     assert all(a != b and (a.parent == b.parent) == same for a, b, same in pairs)
     assert sum(pair.same for pair in pairs) * 2 == len(pairs)

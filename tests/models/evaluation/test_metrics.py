@@ -5,7 +5,7 @@ import pytest
 
 from tests.models.tiny_packs import clustered
 from virtface_models.evaluation.rates import error_rates
-from virtface_models.evaluation.scores import accepted_at, hardest_pairs, pair_accuracy
+from virtface_models.evaluation.scores import accepted_at, fold_accuracies, hardest_pairs
 
 
 @pytest.fixture
@@ -24,13 +24,13 @@ def plain_scores(vectors, labels):
 def test_accepted_at(faces):
     same, different = plain_scores(*faces)
     wanted = {fmr: (same > different[-1 - int(fmr * len(different))]).mean() for fmr in (0.1, 1e-2, 1e-3, 1e-6)}
-    assert accepted_at(*faces, list(wanted)) == pytest.approx(wanted)
+    assert {fmr: accepted_at(*faces, fmr) for fmr in wanted} == pytest.approx(wanted)
 
 
 def test_hardest_pairs(faces):
     same, different = plain_scores(*faces)
     found_same, found_different = hardest_pairs(*faces, 7)
-    assert [pair.score for pair in found_same] == pytest.approx(same[:7], abs=1e-6)
+    assert [score for score, _, _ in found_same] == pytest.approx(same[:7], abs=1e-6)
     assert [faces[0][a] @ faces[0][b] for _, a, b in found_different] == pytest.approx(different[::-1][:7], abs=1e-6)
 
 
@@ -61,17 +61,17 @@ def test_seeing_no_error_does_not_claim_a_rate_of_zero():
 def test_each_fold_is_judged_at_the_threshold_of_the_others():
     same = np.tile([True, False], 10)
     values = np.where(same, 0.8, 0.2)
-    assert pair_accuracy(values, same) == 1
+    assert fold_accuracies(values, same).mean() == 1
     values[:2] = 0.3, 0.25  # a threshold chosen on this fold too would get both right
-    assert pair_accuracy(values, same) == pytest.approx(0.95)
+    assert fold_accuracies(values, same).mean() == pytest.approx(0.95)
 
 
 def test_a_pair_that_was_not_compared_is_wrong_either_way():
     same = np.tile([True, False], 10)
     values = np.where(same, 0.8, 0.2)
     values[:2] = np.nan
-    assert pair_accuracy(values, same) == pytest.approx(0.9)
+    assert fold_accuracies(values, same).mean() == pytest.approx(0.9)
 
 
 def test_tied_scores_are_not_split():
-    assert pair_accuracy(np.zeros(40), np.tile([True, False], 20)) == 0.5
+    assert fold_accuracies(np.zeros(40), np.tile([True, False], 20)).mean() == 0.5

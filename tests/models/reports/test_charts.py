@@ -11,7 +11,7 @@ NAME = "_<b>$x^$ [red]李"
 @pytest.mark.parametrize("values", [[], [0.0], [2.0, 2.0], [float("nan"), 1.0], [1e-9, 1e9]])
 def test_charts_draw_whatever_they_are_given(values):
     charts = [line_chart("t", {"a": (values, values)}, x=Axis("x", log=log), y=Axis("y", log=log)) for log in (0, 1)]
-    for chart in (*charts, histogram("t", {"a": values}, x=Axis("x"))):
+    for chart in (*charts, histogram("t", {"a": (values, [1] * len(values))}, x=Axis("x"))):
         assert "<svg" in chart
         assert not re.search(r"\b(nan|inf)\b", chart)
 

@@ -113,7 +113,7 @@ def test_the_batched_path_of_a_gpu_gives_the_same_faces(sface, weights_dir, orl,
             assert shapes.setdefault(self, batch.shape) == batch.shape, "a second shape would be planned anew"
             return super().__call__(batch)
 
-    monkeypatch.setattr("virtface_models.runtime.select.OnnxRuntimeNetwork", OnTheCpu)
+    monkeypatch.setattr("virtface_models.runtime.OnnxRuntimeNetwork", OnTheCpu)
     batched = engine_with(weights_dir, "sface", device="cuda", threads=4)
     for image, face in each_result(batched.face, [orl(person) for person in range(1, 13)], threads=4):
         assert face.embedding @ sface.face(image).embedding >= 0.998

@@ -37,7 +37,7 @@ def test_a_fine_tuning_run_shows_before_and_after_and_every_curve(tmp_path):
     ]
     page = report(tmp_path, title="<b>", summary=["<i>"], history=history, before=embeddings(0.9))
     row = re.search(r"<td>1e-3</td>(.*?)</tr>", page)[1]
-    misses = [f"{1 - accepted_at(embeddings(noise), LABELS, [1e-3])[1e-3]:.1%}" for noise in (0.5, 0.9)]
+    misses = [f"{1 - accepted_at(embeddings(noise), LABELS, 1e-3):.1%}" for noise in (0.5, 0.9)]
     assert re.findall(r"[\d.]+%", row) == misses
     assert "<td>1e-4</td>" not in page
     assert re.search(r"schedule.epochs</td>\s*<td>12<", page)

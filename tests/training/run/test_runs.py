@@ -160,9 +160,9 @@ def test_a_run_reports_the_figure_of_its_mirrored_and_averaged_pack_beside_that_
     outcome = run(crops, tmp_path / "run", "pack.mirror=true", "run.precision=float32", "optimizer.average=0.99")
     with np.load(tmp_path / "run/held-out.npz") as held_out:
         served = served_embeddings(Pack.load(outcome.pack), held_out["crops"], exact=True)
-        assert outcome.after["accepted"] == accepted_at(served, held_out["labels"], [1e-3])[1e-3]
+        assert outcome.after["accepted"] == accepted_at(served, held_out["labels"], 1e-3)
         by_sface = served_embeddings(load_pack("sface"), held_out["crops"])
-        share = round(accepted_at(by_sface, held_out["labels"], [1e-3])[1e-3], 4)
+        share = round(accepted_at(by_sface, held_out["labels"], 1e-3), 4)
         assert Pack.load(outcome.pack).manifest.accuracy[ACCEPTED_BY_SFACE] == share
         assert f"On the same clean 32 px crops, sface misses {1 - share:.1%} at that rate." in outcome.summary
         checkpoint = read_checkpoint(tmp_path / "run")

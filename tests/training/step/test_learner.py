@@ -226,7 +226,7 @@ def test_the_camera_is_grey_and_adds_the_stated_noise():
 
 def test_a_photo_is_not_measured_against_its_own_poor_copy():
     vectors = np.array([[1, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]], np.float32)
-    assert accepted_at(vectors, np.array([0, 0, 1, 1]), [1e-3], references=vectors) == {1e-3: 0.5}
+    assert accepted_at(vectors, np.array([0, 0, 1, 1]), 1e-3, references=vectors) == 0.5
 
 
 @pytest.mark.parametrize("head", [SAMPLED, ["head.name=arcface"]])

@@ -105,7 +105,7 @@ def export_pack(source: Path, folder: Path, measured: dict[str, Tensor] | None =
         with suppress(InvalidPack):  # A damaged copy of sface must not cost a run its pack.
             if SFACE.local():
                 compared[ACCEPTED_BY_SFACE] = served_embeddings(load_pack(DEFAULT), crops)
-        accuracy = {key: round(accepted_at(each, labels, [1e-3])[1e-3], 4) for key, each in compared.items()}
+        accuracy = {key: round(accepted_at(each, labels, 1e-3), 4) for key, each in compared.items()}
         pair_curves = measure_pair_curves(crops, labels, partial(_embed_crops, embedder))
         tuned, calibration, regions = None, None, fit_regions(embeddings, labels)
         if checkpoint.before is not None:

@@ -38,13 +38,9 @@ def write_report(
     counts = {name: ScoreCounts.of_all_pairs(vectors, labels) for name, vectors in models.items()}
     pairs = next(iter(counts.values()))
     median = float(np.median(angles))
-    angle_chart = histogram(
-        "Angle of training faces to their class vectors",
-        {"Faces": angles},
-        x=Axis("Degrees", low=0, high=max(100, float(angles.max()))),
-        marks={f"median {median:.0f}°": median},
-        bins=50,
-    )
+    degrees, marks = Axis("Degrees", low=0, high=max(100, float(angles.max()))), {f"median {median:.0f}°": median}
+    faces = {"Faces": (angles, np.ones_like(angles))}
+    angle_chart = histogram("Angle of training faces to their class vectors", faces, x=degrees, marks=marks)
     parts = [
         *map(paragraph, summary),
         heading("Held-out people"),

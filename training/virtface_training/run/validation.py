@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from virtface_models.evaluation.scores import accepted_at, pair_accuracy
+from virtface_models.evaluation.scores import accepted_at, fold_accuracies
 from virtface_models.faces import Floats, Pixels
 from virtface_training.data import augment
 from virtface_training.data.pair_sets import read_pair_set
@@ -55,18 +55,16 @@ class Validation:
     def accepted(self, embeddings: dict[str, Tensor]) -> dict[str, float]:
         """The share of same-person pairs accepted at a false-match rate of 1e-3."""
         clean = embeddings["clean"].numpy()
-        figures = {"accepted": accepted_at(clean, self.labels, [FMR])[FMR]}
+        figures = {"accepted": accepted_at(clean, self.labels, FMR)}
         if "camera" in embeddings:
-            figures["accepted_camera"] = accepted_at(
-                embeddings["camera"].numpy(), self.labels, [FMR], references=clean
-            )[FMR]
+            figures["accepted_camera"] = accepted_at(embeddings["camera"].numpy(), self.labels, FMR, references=clean)
         return figures
 
     def pair_accuracies(self) -> dict[str, float]:
         figures = {}
         for name, (crops, same) in self._pair_sets.items():
             vectors = embed(self._learner.for_measuring(mirror=self._learner.recipe.pack.mirror), crops).numpy()
-            figures[f"accuracy_{name}"] = pair_accuracy((vectors[0::2] * vectors[1::2]).sum(1), same)
+            figures[f"accuracy_{name}"] = float(fold_accuracies((vectors[0::2] * vectors[1::2]).sum(1), same).mean())
         return figures
 
 
