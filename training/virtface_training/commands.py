@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from virtface_models.errors import Unavailable
-from virtface_models.terminal import note, progress, say, say_json
+from virtface_models.terminal import note, progress, say_result
 
 commands = typer.Typer()
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
@@ -31,11 +31,7 @@ def prepare(
 
     with progress("Aligning") as advance:
         result = run(source, target, model=model, device=device, progress=advance)
-    if json:
-        say_json(result.to_json())
-    else:
-        for line in result.lines():
-            say(line)
+    say_result(json, result.to_json(), *result.lines())
 
 
 @commands.command()
@@ -85,14 +81,8 @@ def train(
     outcome = run(chosen, data, out, init=init, resume=resume)
     if outcome is None:
         return
-    if json:
-        say_json(outcome.to_json())
-    else:
-        for line in outcome.summary:
-            say(line)
-        if outcome.pack is not None:
-            say(f"Report: {outcome.report}")
-            say(advice(outcome.pack))
+    ending = [f"Report: {outcome.report}", advice(outcome.pack)] if outcome.pack else []
+    say_result(json, outcome.to_json(), *outcome.summary, *ending)
     if outcome.pack is None:
         raise typer.Exit(_STOPPED_BY_SIGNAL)
 
@@ -112,18 +102,9 @@ def export(
     from virtface_training.run.outcome import describe_thresholds
 
     pack = export_pack(run, out)
-    if json:
-        say_json({"pack": str(out), "id": pack.id, "calibrated": pack.calibration is not None})
-        return
-    say(f"Wrote the pack {pack.id} to {out}.")
-    if pack.manifest.fine_tuning is not None:
-        say(pack.manifest.fine_tuning.verdict)
-    if pack.calibration is not None:
-        say(describe_thresholds(pack.calibration))
-    else:
-        say(
-            "It has no thresholds, as the run's held-out faces are not beside the checkpoint: use `virtface calibrate`."
-        )
+    curves, tuned = pack.calibration, pack.manifest.fine_tuning
+    lines = [f"Wrote the pack {pack.id} to {out}.", *([tuned.verdict] if tuned else []), describe_thresholds(curves)]
+    say_result(json, {"pack": str(out), "id": pack.id, "calibrated": curves is not None}, *lines)
 
 
 def try_training(device: str, scratch: Path) -> dict[str, Any]:

@@ -152,7 +152,8 @@ def _evaluate(node: NodeProto, inputs: list[NDArray[Any]]) -> NDArray[Any] | Non
             blocks = np.arange(values.shape[axis]) // options["block_size"]
             if len(inputs) > 2:
                 values -= inputs[2].take(blocks, axis)
-            return np.multiply(values, inputs[1].take(blocks, axis), out=values)
+            values *= inputs[1].take(blocks, axis)
+            return values
     return None
 
 

@@ -1,10 +1,9 @@
 """The residual network of ArcFace (Deng et al., 2019). Parameters are named as `arcface_torch` saves them."""
 
-from collections.abc import Sequence
-
 from torch import Tensor, nn
 
 from virtface_training.backbones.prelu import PReLU
+from virtface_training.recipes.settings import BackboneSpec
 
 DEPTHS: dict[str, tuple[int, ...]] = {
     "iresnet18": (2, 2, 2, 2),
@@ -33,22 +32,18 @@ class _Block(nn.Module):
         return total
 
 
-def _stage(inputs: int, width: int, depth: int) -> nn.Sequential:
-    return nn.Sequential(_Block(inputs, width, 2), *(_Block(width, width, 1) for _ in range(depth - 1)))
-
-
 class IResNet(nn.Sequential):
-    def __init__(self, depths: Sequence[int], *, size: int, dimension: int, dropout: float) -> None:
+    def __init__(self, spec: BackboneSpec) -> None:
         super().__init__()
         self.conv1 = nn.Conv2d(3, 64, 3, 1, 1, bias=False)
         self.bn1 = nn.BatchNorm2d(64)
         self.prelu = PReLU(64)
-        self.layer1 = _stage(64, 64, depths[0])
-        self.layer2 = _stage(64, 128, depths[1])
-        self.layer3 = _stage(128, 256, depths[2])
-        self.layer4 = _stage(256, 512, depths[3])
+        for stage, depth in enumerate(DEPTHS[spec.name], 1):
+            width = 32 << stage
+            blocks = _Block(max(width // 2, 64), width, 2), *(_Block(width, width, 1) for _ in range(depth - 1))
+            self.add_module(f"layer{stage}", nn.Sequential(*blocks))
         self.bn2 = nn.BatchNorm2d(512)
         self.flatten = nn.Flatten()
-        self.dropout = nn.Dropout(dropout)
-        self.fc = nn.Linear(512 * ((size + 15) // 16) ** 2, dimension)
-        self.features = nn.BatchNorm1d(dimension)
+        self.dropout = nn.Dropout(spec.dropout)
+        self.fc = nn.Linear(512 * ((spec.size + 15) // 16) ** 2, spec.dimension)
+        self.features = nn.BatchNorm1d(spec.dimension)

@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from virtface_training.backbones.prelu import PReLU
+from virtface_training.recipes.settings import BackboneSpec
 
 
 class _Group(nn.Module):
@@ -33,7 +34,7 @@ def _bottleneck(inputs: int, hidden: int, outputs: int, stride: int) -> _Group:
 
 
 class MobileFaceNet(nn.Sequential):
-    def __init__(self, *, size: int, dimension: int, dropout: float) -> None:
+    def __init__(self, spec: BackboneSpec) -> None:
         super().__init__()
         self.layers = nn.Sequential(_activated(3, 128, 3, 2), _activated(128, 128, 3, groups=64))
         inputs = 128
@@ -42,8 +43,7 @@ class MobileFaceNet(nn.Sequential):
             self.layers.append(_Group(*(_bottleneck(width, hidden, width, 1) for _ in range(depth))))
             inputs = width
         self.conv_sep = _activated(inputs, 512)
-        self.dropout = nn.Dropout(dropout)
-        whole_map = _linear(512, 512, (size + 15) // 16, groups=512)
-        self.features = _Group(
-            whole_map, nn.Flatten(), nn.Linear(512, dimension, bias=False), nn.BatchNorm1d(dimension)
-        )
+        self.dropout = nn.Dropout(spec.dropout)
+        whole_map = _linear(512, 512, (spec.size + 15) // 16, groups=512)
+        dense = nn.Linear(512, spec.dimension, bias=False)
+        self.features = _Group(whole_map, nn.Flatten(), dense, nn.BatchNorm1d(spec.dimension))

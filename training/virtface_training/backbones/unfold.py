@@ -3,6 +3,8 @@
 Export folds each BatchNorm into the layer before it. Without them, a net bears only the gentle rates of fine-tuning.
 """
 
+from typing import Any
+
 import onnx
 import torch
 from onnx import numpy_helper
@@ -19,11 +21,12 @@ _EPSILON = 1e-5
 @torch.no_grad()
 def unfold(graph: bytes, backbone: nn.Module) -> None:
     """Afterwards `backbone.eval()` computes what the graph does, less any mirroring."""
-    model = onnx.load_from_string(graph)
+    model = onnx.load_from_string(graph).graph
+    constants = {tensor.name: torch.tensor(numpy_helper.to_array(tensor)) for tensor in model.initializer}
     layers = (module for module in backbone.modules() if isinstance(module, (nn.Conv2d, nn.Linear, *BATCH_NORMS)))
     try:
-        for stored in _stored_layers(model):
-            layer = next(layers)
+        for node in (node for node in model.node if node.op_type in ("Conv", "Gemm", "BatchNormalization")):
+            layer, stored = next(layers), [constants[name] for name in node.input if name in constants]
             if not isinstance(layer, BATCH_NORMS):
                 weight, bias = stored
                 gain = weight.flatten(1).norm(dim=1).clamp(min=1e-12) / _FILTER_LENGTH
@@ -43,10 +46,7 @@ def unfold(graph: bytes, backbone: nn.Module) -> None:
 def remeasure_statistics(backbone: nn.Module, images: Tensor) -> None:
     """Gives each BatchNorm the statistics of `images`, and the scale and bias that leave its output as it was."""
 
-    def remeasure(norm: nn.Module, inputs: tuple[Tensor]) -> None:
-        assert isinstance(norm, BATCH_NORMS)
-        assert norm.running_mean is not None
-        assert norm.running_var is not None
+    def remeasure(norm: Any, inputs: tuple[Tensor]) -> None:
         variance, mean = torch.var_mean(inputs[0].transpose(0, 1).flatten(1), dim=1)
         gain = norm.weight / (norm.running_var + norm.eps).sqrt()
         norm.bias.add_(gain * (mean - norm.running_mean))
@@ -58,9 +58,3 @@ def remeasure_statistics(backbone: nn.Module, images: Tensor) -> None:
     backbone.eval()(images)
     for hook in hooks:
         hook.remove()
-
-
-def _stored_layers(model: onnx.ModelProto) -> list[list[Tensor]]:
-    constants = {tensor.name: torch.tensor(numpy_helper.to_array(tensor)) for tensor in model.graph.initializer}
-    nodes = [node for node in model.graph.node if node.op_type in ("Conv", "Gemm", "BatchNormalization")]
-    return [[constants[name] for name in node.input if name in constants] for node in nodes]

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
-from typing import Protocol, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,10 +21,14 @@ from virtface_models.errors import InvalidRequest, Unavailable, VirtfaceError
 from virtface_models.faces import Pixels
 from virtface_models.labelled.bulk import read_ahead
 from virtface_models.terminal import Progress
+from virtface_training.data.crops import FolderCrops
+from virtface_training.data.recordio import RecordCrops
 
 FORMAT_VERSION = 1
 PIXELS, LABELS, DESCRIPTION = "pixels.u8", "labels.npy", "set.json"
 _CHUNK = 64
+CropSource: TypeAlias = FolderCrops | RecordCrops
+"""`crop` is thread-safe, and `skipped` says what was left out before packing, and why."""
 _Row: TypeAlias = tuple[str, Pixels] | VirtfaceError | None
 
 
@@ -76,18 +80,6 @@ class FaceSet:
                     mapped.madvise(mmap.MADV_WILLNEED, start - before, before + self._row_bytes)
             # One call, in which NumPy lets go of Python's lock, so that the thread that feeds the GPU runs on.
             return np.frombuffer(mapped, np.uint8).reshape(-1, self.size, self.size, 3).take(indices, 0)
-
-
-class CropSource(Protocol):
-    skipped: list[tuple[str, str]]
-    """What was left out before packing, and why."""
-
-    def __len__(self) -> int: ...
-
-    def name(self, index: int) -> str: ...
-
-    def crop(self, index: int, size: int) -> tuple[str, Pixels] | None:
-        """The person and the scaled crop, or None for an entry that is no photo by design. Thread-safe."""
 
 
 def cached_faces(

@@ -48,6 +48,7 @@ class RecordCrops:
         return f"{self._path.name}, record {self._keys[index]}"
 
     def crop(self, index: int, size: int) -> tuple[str, Pixels] | None:
+        """None for a record that is no photo by design."""
         labels, image = self._record(index)
         if not image:
             return None

@@ -1,11 +1,9 @@
-"""Losses on a classifier's logits, one a file."""
+"""Losses on a classifier's logits."""
 
 from typing import assert_never
 
-from virtface_training.heads.arcface import ArcFace
-from virtface_training.heads.cosface import CosFace
+from virtface_training.heads.baselines import ArcFace, CosFace, Softmax
 from virtface_training.heads.head import Head
-from virtface_training.heads.softmax import Softmax
 from virtface_training.heads.virtual import Virtual
 from virtface_training.recipes.settings import HeadSpec
 

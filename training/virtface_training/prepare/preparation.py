@@ -50,9 +50,8 @@ def likely_mislabelled(people: Iterable[tuple[str, list[str], Floats]], pack: Pa
     names = [(photo, person) for person, photos, _ in listed for photo in photos]
     sizes = np.array([len(photos) for _, photos, _ in listed])
     vectors, labels = np.concatenate([each for *_, each in listed]), np.arange(len(sizes)).repeat(sizes)
-    found = find_suspects(
-        vectors, labels, PairRule(pack, [None] * len(names), vectors), pack.calibration.with_margin(0)
-    )
+    rule = PairRule(pack, [None] * len(names), vectors)
+    found = find_suspects(vectors, labels, rule, pack.calibration.with_margin(0))
     fewer_first = (sorted(pair[:2], key=lambda row: sizes[labels[row]]) for pair in found.duplicates)
     return [
         Suspect(*names[own.a], round(own.similarity, 3), names[other.b][1] if other else None)

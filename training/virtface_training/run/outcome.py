@@ -51,7 +51,11 @@ def conclude(folder: RunFolder, learner: Learner, split: Split, validation: Vali
     earlier = folder.set_pack_aside()
     manifest = export_pack(folder.checkpoint, folder.pack, embeddings).manifest
     tuned = manifest.fine_tuning
-    summary = [*split.describe(), *([tuned.verdict] if tuned else _accuracy(after))]
+    misses = (
+        f"On {PAIRS[name]}, it misses {1 - share:.1%} of same-person pairs at a false-match rate of 1e-3."
+        for name, share in after.items()
+    )
+    summary = [*split.describe(), *([tuned.verdict] if tuned else misses)]
     if (by_sface := manifest.accuracy.get(ACCEPTED_BY_SFACE)) is not None:
         size = manifest.input.size
         summary.append(f"On the same clean {size} px crops, sface misses {1 - by_sface:.1%} at that rate.")
@@ -59,20 +63,12 @@ def conclude(folder: RunFolder, learner: Learner, split: Split, validation: Vali
         summary.append(f"The time ran out at step {checkpoint.step:,} of {steps:,}. Add --resume to go on.")
     if earlier:
         summary.append(f"The pack of an earlier stop is now {earlier}.")
-    if manifest.calibration is not None:
-        summary.append(describe_thresholds(manifest.calibration))
+    summary.append(describe_thresholds(manifest.calibration))
     angles = class_angles(learner, split, checkpoint.learner["classes"])
     write_report(folder, checkpoint, embeddings["clean"].numpy(), validation.labels, angles, summary, manifest)
     folder.note_export(checkpoint.step, checkpoint.recipe.pack)
     helped = tuned.helped if tuned else None
     return Outcome(checkpoint.step, steps, summary, folder.pack, folder.report, before, after, helped)
-
-
-def _accuracy(accepted: dict[str, float]) -> list[str]:
-    return [
-        f"On {PAIRS[name]}, it misses {1 - share:.1%} of same-person pairs at a false-match rate of 1e-3."
-        for name, share in accepted.items()
-    ]
 
 
 def advice(folder: Path) -> str:
@@ -91,7 +87,9 @@ def advice(folder: Path) -> str:
     return f"Pack: {folder}. It is not worth serving: {objection}."
 
 
-def describe_thresholds(calibration: Calibration) -> str:
+def describe_thresholds(calibration: Calibration | None) -> str:
+    if calibration is None:
+        return "It has no thresholds, as the held-out faces are not beside the checkpoint: use `virtface calibrate`."
     if calibration.source.startswith(INHERITED):
         return (
             "The held-out people are too few to measure thresholds on, and their scores agree with the starting "

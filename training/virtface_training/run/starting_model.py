@@ -75,10 +75,7 @@ def load_starting_model(init: str, spec: BackboneSpec) -> StartingModel:
     """The model brings its own architecture, unless it is a pack to unfold. Of `spec` only the dropout then counts."""
     path = Path(init).expanduser()
     if init in NAMED or init.startswith("hf://") or path.suffix.lower() == ".zip" or (path / MANIFEST).is_file():
-        pack = load_pack(init)
-        start = _unfolded(pack, spec) if spec.unfold else _from_pack(pack, spec.dropout)
-        known = torch.from_numpy(from_manifest(pack.manifest.trained_on))
-        return replace(start, known_people=known, manifest=pack.manifest.model_dump_json(exclude={"trained_on"}))
+        return _from_pack(load_pack(init), spec)
     if not init or not path.exists():
         raise NotFound(f"There is no {init!r} to start from. {_CHOICES}")
     if path.suffix.lower() == ".onnx":
@@ -97,31 +94,26 @@ def _from_checkpoint(saved: Checkpoint, spec: BackboneSpec, weights: dict[str, T
     return StartingModel(backbone, spec, saved.graph, licence, saved.recipe.pack.mirror, saved.known_people)
 
 
-def _from_pack(pack: Pack, dropout: float) -> StartingModel:
-    spec = BackboneSpec(name="onnx", size=pack.manifest.input.size, dimension=pack.dimension, dropout=dropout)
-    graph = with_backbone_input(pack.graph(), pack.manifest.input)
-    backbone = build_backbone(spec, graph)
-    _require_same_embeddings(backbone, pack, "Start from its PyTorch weights or from another model.")
-    return StartingModel(backbone, spec, graph, pack.manifest.licence)
-
-
-def _unfolded(pack: Pack, spec: BackboneSpec) -> StartingModel:
-    if spec.size != (size := pack.manifest.input.size):
+def _from_pack(pack: Pack, spec: BackboneSpec) -> StartingModel:
+    manifest, size, graph, mirror = pack.manifest, pack.manifest.input.size, None, False
+    if not spec.unfold:
+        spec = BackboneSpec(name="onnx", size=size, dimension=pack.dimension, dropout=spec.dropout)
+        backbone = build_backbone(spec, graph := with_backbone_input(pack.graph(), manifest.input))
+        cure = "Start from its PyTorch weights or from another model."
+    elif spec.size == size:
+        backbone, mirror = build_backbone(spec), is_mirrored(pack.graph())
+        unfold(pack.graph(), backbone)
+        cure = "Give backbone.window and activation as the pack was trained with, or set backbone.unfold=false."
+    else:
         raise InvalidRequest(f"{pack.name} takes {size} px faces. Set backbone.size={size}, or backbone.unfold=false.")
-    backbone, licence, mirror = build_backbone(spec), pack.manifest.licence, is_mirrored(pack.graph())
-    unfold(pack.graph(), backbone)
-    cure = "Give backbone.window and activation as the pack was trained with, or set backbone.unfold=false."
-    _require_same_embeddings(Mirrored(backbone) if mirror else backbone, pack, cure)
-    return StartingModel(backbone, spec, None, licence, mirror)
-
-
-def _require_same_embeddings(backbone: nn.Module, pack: Pack, cure: str) -> None:
-    """A conversion that is subtly wrong would train without complaint, from a worse start."""
-    if not (cosine := agreement(pack, backbone)) >= LEAST_COSINE:
+    # A conversion that is subtly wrong would train without complaint, from a worse start.
+    if not (cosine := agreement(pack, Mirrored(backbone) if mirror else backbone)) >= LEAST_COSINE:
         raise InvalidRequest(
             f"{pack.name} gives other embeddings in PyTorch than when served (cosine {cosine:.4f}), "
             f"so it cannot be fine-tuned. {cure}"
         )
+    known, rest = torch.from_numpy(from_manifest(manifest.trained_on)), manifest.model_dump_json(exclude={"trained_on"})
+    return StartingModel(backbone, spec, graph, manifest.licence, mirror, known, rest)
 
 
 def _load_weights(path: Path) -> dict[str, Any]:

@@ -4,8 +4,8 @@ import json
 import math
 import signal
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
@@ -66,7 +66,10 @@ class Trainer:
         saved = read_checkpoint(folder.path) if world.on_leader(lambda: folder.claim(resume=resume)) else None
         self.folder, self.world, self.resumed, self.fine_tunes = folder, world, saved is not None, init is not None
         self.recipe, self.start = starting_model(recipe, init, saved)
-        self.split = self._read_faces(data)
+        if world.size > 1:  # The leader fills the cache, and the others then find it full.
+            world.on_leader(lambda: len(self._open_sources(data, tell=True)))
+        known = None if self.start.known_people is None else self.start.known_people.numpy()
+        self.split = Split(self._open_sources(data, tell=world.size == 1), self.recipe.data, known)
         if saved is not None and saved.data != self.split.fingerprint:
             raise InvalidRequest(
                 f"These are not the faces that {folder.path} began with. Give the same --data in the same order, "
@@ -100,12 +103,6 @@ class Trainer:
             return Outcome(self.step, steps, [f"Stopped and saved at step {self.step:,}. Add --resume to go on."])
         return conclude(folder, self.learner, self.split, self.validation, steps)
 
-    def _read_faces(self, data: Sequence[Path]) -> Split:
-        if self.world.size > 1:  # The leader fills the cache, and the others then find it full.
-            self.world.on_leader(lambda: len(self._open_sources(data, tell=True)))
-        known = None if self.start.known_people is None else self.start.known_people.numpy()
-        return Split(self._open_sources(data, tell=self.world.size == 1), self.recipe.data, known)
-
     def _open_sources(self, data: Sequence[Path], *, tell: bool) -> list[FaceSet]:
         recipe, folder = self.recipe, self.folder
         cache = Path(recipe.run.cache).expanduser() if recipe.run.cache else folder.cache
@@ -136,7 +133,9 @@ class Trainer:
         interrupted, saved_at = False, time.monotonic()
         deadline = saved_at + 60 * (recipe.run.minutes or math.inf)
         with ExitStack() as stack:
-            signals = stack.enter_context(_caught_signals())
+            signals: list[int] = []
+            for number in (signal.SIGINT, signal.SIGTERM):  # They are only noted, so that the step in hand is saved.
+                stack.callback(signal.signal, number, signal.signal(number, lambda caught, _: signals.append(caught)))
             log = stack.enter_context(closing(RunLog(self.folder.path, self.step, batches))) if world.leads else None
             for batch in stack.enter_context(closing(batches.starting_at(self.step))):
                 factor = rate_factor(self.step, batches.steps, recipe.schedule)
@@ -179,15 +178,3 @@ class Trainer:
             starting_manifest=self.start.manifest,
         )
         self.world.on_leader(lambda: checkpoint.write(self.folder.checkpoint))
-
-
-@contextmanager
-def _caught_signals() -> Iterator[list[int]]:
-    """Ctrl-C and SIGTERM are only noted, so that the step in hand ends and is saved."""
-    caught: list[int] = []
-    earlier = {s: signal.signal(s, lambda number, _: caught.append(number)) for s in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield caught
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)

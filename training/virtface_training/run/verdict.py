@@ -3,7 +3,7 @@
 import numpy as np
 from torch import Tensor
 
-from virtface_models.evaluation.difference import Difference, accepted_difference
+from virtface_models.evaluation.difference import accepted_difference
 from virtface_models.evaluation.rates import error_rates
 from virtface_models.evaluation.scores import Labels, ScoreCounts
 from virtface_models.faces import Floats
@@ -33,16 +33,13 @@ def verdict(before: dict[str, Tensor], after: dict[str, Tensor], labels: Labels)
         poor = before["camera"].numpy(), after["camera"].numpy()
         changes["accepted_camera"] = accepted_difference(*poor, labels, FMR, references=clean)
         helped = changes["accepted"].high >= -_BEARABLE_LOSS and changes["accepted_camera"].better
-    sentences = [_sentence(PAIRS[name], change) for name, change in changes.items()]
-    return FineTuning(helped=helped, verdict=" ".join([*sentences, _ADVICE[helped]]))
-
-
-def _sentence(pairs: str, change: Difference) -> str:
-    return (
-        f"On {pairs}, it accepts {change.after:.1%} of same-person pairs at a false-match rate of 1e-3, against the "
-        f"starting model's {change.before:.1%}: {100 * change.value:+.1f} points "
+    sentences = (
+        f"On {PAIRS[name]}, it accepts {change.after:.1%} of same-person pairs at a false-match rate of 1e-3, against "
+        f"the starting model's {change.before:.1%}: {100 * change.value:+.1f} points "
         f"(95% interval {100 * change.low:+.1f} to {100 * change.high:+.1f})."
+        for name, change in changes.items()
     )
+    return FineTuning(helped=helped, verdict=" ".join([*sentences, _ADVICE[helped]]))
 
 
 def may_inherit(curves: Calibration, before: Floats, after: Floats, labels: Labels) -> bool:

@@ -63,10 +63,8 @@ class Learner:
         self._replicated = [net for net in (self._features, self._loss) if isinstance(net, DistributedDataParallel)]
 
     def describe(self) -> str:
-        recipe, world, precision = self.recipe, self.world, str(self.precision).removeprefix("torch.")
-        return (
-            f"{recipe.backbone.name} backbone, {recipe.head.name} head, {world.size} × {world.device.type}, {precision}"
-        )
+        parts = f"{self.recipe.backbone.name} backbone, {self.recipe.head.name} head"
+        return f"{parts}, {self.world.size} × {self.world.device.type}, {str(self.precision).removeprefix('torch.')}"
 
     def step(self, batch: Batch, number: int, rate_factor: float) -> float:
         """Train on one batch and return its mean loss. Nothing is updated if that or a gradient is not finite."""
@@ -113,8 +111,8 @@ class Learner:
             if any(group["params"] for group in optimizer.param_groups):
                 self._scaler.unscale_(optimizer)
         copies = self.world.size
-        squares = _squared_gradient(self.backbone) / copies
-        squares = squares + _squared_gradient(self.classifier) / (1 if self.classifier.sharded else copies)
+        backbone, classes = (nn.utils.get_total_norm(_gradients(part)) for part in (self.backbone, self.classifier))
+        squares = backbone.square() / copies + classes.square() / (1 if self.classifier.sharded else copies)
         mean_loss, squares = self.world.total(torch.stack([loss / copies, squares]))
         return torch.stack([mean_loss, squares.sqrt()])
 
@@ -210,7 +208,3 @@ def _freeze_past(backbone: nn.Module, depth: float) -> None:
 def _gradients(module: nn.Module) -> list[Tensor]:
     gradients = [weight.grad for weight in module.parameters() if weight.grad is not None]
     return [gradient.values() if gradient.is_sparse else gradient for gradient in gradients]
-
-
-def _squared_gradient(module: nn.Module) -> Tensor:
-    return nn.utils.get_total_norm(_gradients(module)).square()

@@ -1,4 +1,4 @@
-"""ArcFace (Deng et al., CVPR 2019): the face's own logit is scale × cos(θ + margin)."""
+"""The usual heads, against which virtual softmax is measured."""
 
 import math
 from dataclasses import dataclass
@@ -10,7 +10,28 @@ from virtface_training.heads.head import Logits, cross_entropy
 
 
 @dataclass(frozen=True)
+class Softmax:
+    scale: float | None = None
+
+    def losses(self, logits: Logits) -> Tensor:
+        return cross_entropy(logits.own, logits.others)
+
+
+@dataclass(frozen=True)
+class CosFace:
+    """Wang et al., CVPR 2018: the face's own logit is scale × (cos θ − margin)."""
+
+    scale: float = 64.0
+    margin: float = 0.35
+
+    def losses(self, logits: Logits) -> Tensor:
+        return cross_entropy(logits.own - self.scale * self.margin, logits.others)
+
+
+@dataclass(frozen=True)
 class ArcFace:
+    """Deng et al., CVPR 2019: the face's own logit is scale × cos(θ + margin)."""
+
     scale: float = 64.0
     margin: float = 0.5
 
