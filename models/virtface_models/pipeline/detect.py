@@ -109,10 +109,12 @@ class _Search:
         return [hint.center for hint in sorted(hints, key=lambda hint: -hint.strength)]
 
     def scan_finer(self, factor: int, hints: Sequence[complex]) -> None:
-        # A face that shows only at full size is under 20 pixels, and too small to recognise.
-        finest, least = max(self._photo.factor_for(_FINEST_PIXELS), 2), self._wanted.min_face
+        finest, least = self._photo.factor_for(_FINEST_PIXELS), self._wanted.min_face
         quick = self._wanted.search == "quick"
         while factor > finest and least < _PLAIN * factor:
+            # Faces that show only at full size are barely recognised, so they are sought only in a crowd of their like.
+            if factor == 2 and (quick or self._wanted.face or sum(face.size < 2 * _PLAIN for face in self.faces) < 2):
+                return
             all_large = bool(self.sure) and self.faces[-1].size >= _SMALL * factor
             if all_large and self._wanted.face not in (None, "only") and not (quick or least):
                 return

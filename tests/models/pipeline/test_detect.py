@@ -138,9 +138,10 @@ def test_the_only_face_is_refused_beside_one_that_is_upside_down_in_a_small_phot
 
 
 @pytest.mark.slow
-def test_all_of_a_dense_crowd_is_found(sface, files):
+@pytest.mark.parametrize("scale", [0.63, 0.24])
+def test_all_of_a_dense_crowd_is_found(sface, files, scale):
     heads = [variants.load(file).crop((50, 30, 200, 220)) for file in files]
-    rows = ((head, 0.63, (60 + n % 20 * 110, 200 + n // 20 * 130)) for n, head in enumerate(heads))
+    rows = ((head, scale, (60 + n % 20 * 110, 200 + n // 20 * 130)) for n, head in enumerate(heads))
     boxes = [face.box for face in sface.faces(variants.save(scene((4000, 3000), *rows)))]
     assert len({((box.x + box.width / 2 - 60) // 110, (box.y + box.height / 2 - 200) // 130) for box in boxes}) == len(
         heads
