@@ -1,5 +1,6 @@
 """The answers about galleries, people and errors. Those about photos are the engine's own results."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from http import HTTPStatus
 from typing import Annotated, Any, Literal, Self
@@ -163,16 +164,17 @@ class PlannedPerson(Answer):
     namesakes: tuple[Person, ...] = Field(description="A few others with this id or name, whatever the case.")
 
 
-class SkippedFile(Answer):
+@dataclass(frozen=True)
+class Skipped:
     path: Annotated[str, like("notes.txt", "A file, or a line of the list.")]
     code: Annotated[str, like("invalid_request")]
     reason: Annotated[str, like("It lies in no person's folder.")]
-    person: _PersonId | None
+    person: _PersonId | None = None
 
 
 class ImportPlan(Answer):
     people: tuple[PlannedPerson, ...]
-    skipped: tuple[SkippedFile, ...]
+    skipped: tuple[Skipped, ...]
     warnings: Warnings
 
 

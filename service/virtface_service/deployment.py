@@ -2,16 +2,17 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
 
 from virtface_models.engine import FaceEngine
-from virtface_models.errors import ModelMismatch, Unavailable
+from virtface_models.errors import ModelMismatch, NotFound, Unavailable
 from virtface_models.limits import Limits
 from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.liveness import DEFAULT_THRESHOLD
 from virtface_service.data_folder import DataFolder
+from virtface_service.galleries.base.finding import GalleryChanged
 from virtface_service.galleries.base.indexes import Indexes
 from virtface_service.galleries.enrolment.enroller import Enroller
 from virtface_service.galleries.galleries import Galleries, warn_of_missing_weights
@@ -96,7 +97,8 @@ class Deployment(AbstractContextManager["Deployment"]):
             except ModelMismatch as error:  # The other galleries can still be served.
                 _log.warning(error.detail)
                 continue
-            self.indexes.load(gallery, engine.pack.dimension)
+            with suppress(NotFound, GalleryChanged):
+                self.indexes.of(gallery, engine.pack.dimension)
             named = self.packs.named_for(gallery)
             if named and named.calibration and named.calibration != engine.pack.calibration:
                 _log.warning("A gallery keeps other thresholds than those of --model. `virtface reembed` swaps them.")

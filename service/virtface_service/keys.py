@@ -14,7 +14,7 @@ from virtface_models.errors import InvalidRequest, NotFound
 from virtface_service.audit import audit
 from virtface_service.galleries.base.validation import gallery_name, plain_text
 from virtface_service.store.database import Database
-from virtface_service.store.schema import api_keys, now
+from virtface_service.store.schema import api_keys, as_stored, now
 
 Scope: TypeAlias = Literal["match", "read", "write", "admin", "metrics"]
 SCOPES: tuple[Scope, ...] = ("match", "read", "write", "admin")
@@ -50,7 +50,6 @@ class Key:
 class Keys:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._seen_any = False
 
     def create(
         self, *, name: str, scope: Scope, gallery: str | None = None, expires: str | None = None
@@ -97,11 +96,8 @@ class Keys:
 
     def any_ever(self) -> bool:
         """Revoked and expired keys count: revoking the last key must not open the service."""
-        if not self._seen_any:
-            with self._database.reading() as connection:
-                if connection.execute(_ANY).first():
-                    self._seen_any = True
-        return self._seen_any
+        with self._database.reading() as connection:
+            return connection.execute(_ANY).first() is not None
 
 
 def _expiry(text: str) -> str:
@@ -110,12 +106,11 @@ def _expiry(text: str) -> str:
             moment = datetime.now(UTC) + timedelta(seconds=int(span[1]) * _SECONDS[span[2]])
         else:
             moment = datetime.fromisoformat(text)
-        moment = moment.astimezone(UTC) if moment.tzinfo else moment
+        until = as_stored(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
     except (ValueError, OverflowError):
         raise InvalidRequest(
             f"{text[:40]!r} is no expiry. Give a span such as 12h or 90d, or a time such as 2030-01-31T18:00Z."
         ) from None
-    until = f"{moment.replace(tzinfo=None).isoformat(timespec='seconds')}Z"
     if until <= now():
         raise InvalidRequest(f"The key would expire at {until}, which has passed. Give a later time.")
     return until

@@ -1,8 +1,10 @@
-"""Restores a backup in one transaction: all of it, or nothing."""
+"""Restores a backup in one transaction: all of it, or nothing. Also says beforehand what that would change."""
 
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
@@ -14,8 +16,8 @@ from virtface_models.faces import Floats
 from virtface_models.packs.pack import Pack
 from virtface_service.audit import audit
 from virtface_service.backup.archive import Archive, SavedFace, SavedGallery, SavedPerson, pack_member
-from virtface_service.backup.preview import guarded
 from virtface_service.deployment import Deployment
+from virtface_service.galleries.base.validation import SAFEGUARDS
 from virtface_service.packs_in_use import PACK_FILES
 from virtface_service.store import change_log, dismissal_rows, face_rows, gallery_rows, pack_rows, person_rows
 from virtface_service.store.backfill import backfill
@@ -27,6 +29,35 @@ from virtface_service.store.person_rows import PersonRow
 from virtface_service.store.schema import api_keys
 
 _ROWS_AT_ONCE = 400
+_SETTINGS = ("model", "pack", "fmr", "fpir", "store_crops", "retention_days", *SAFEGUARDS, "faces")
+
+
+@dataclass(frozen=True)
+class Change:
+    """`people` and `faces` are those left after retention. The rest is empty unless it `replaces` a gallery."""
+
+    gallery: str
+    people: int
+    faces: int
+    replaces: bool
+    lost: list[str]
+    returning: list[str]
+    settings: dict[str, tuple[object, object]]
+
+
+def preview(connection: Connection, archive: Archive, stated: SavedGallery) -> Change:
+    present = gallery_rows.find(connection, stated.name)
+    saved = _guarded(stated, present)
+    cutoff, faces, gone = person_rows.Cutoff.of(saved.retention_days), Counter[str](), {}
+    for record in archive.people(saved):  # Of a person's lines, the last has their latest enrolment.
+        faces[record.person] += len(record.faces)
+        gone[record.person] = cutoff.covers(record.expires_at, record.last_enrolled)
+    left = {person for person in gone if not gone[person]}
+    here = {row.person for row in person_rows.current(connection, present)} if present else left
+    after = vars(saved) | {"faces": sum(faces[person] for person in left)}
+    settings = {k: (old, after[k]) for k in _SETTINGS if (old := getattr(present, k, after[k])) != after[k]}
+    lost, returning = sorted(here - left), sorted(left - here)
+    return Change(saved.name, len(left), after["faces"], present is not None, lost, returning, settings)
 
 
 def restore(deployment: Deployment, archive: Archive, *, replace: bool = False) -> None:
@@ -40,9 +71,8 @@ def restore(deployment: Deployment, archive: Archive, *, replace: bool = False) 
             alone = not gallery_rows.listed(connection, limit=1)
             keys = {name: deployment.packs.keep(connection, pack) for name, pack in packs.items()}
             if contents.default_pack:
-                pack_rows.choose(
-                    connection, pack_rows.Choice(keys[contents.default_pack], contents.notice), overrule=alone
-                )
+                default = pack_rows.Choice(keys[contents.default_pack], contents.notice)
+                pack_rows.choose(connection, default, overrule=alone)
             restored = [_load(connection, archive, g, packs[g.pack], keys[g.pack]) for g in galleries]
             backfill(connection, [gallery.id for gallery in restored])
             for key in contents.keys:
@@ -66,13 +96,17 @@ def _unpack(archive: Archive, pack: str, folder: Path) -> Pack:
 
 def _make_way(connection: Connection, saved: SavedGallery, replace: bool) -> SavedGallery:
     """Delete the gallery of the same name."""
-    present = gallery_rows.find(connection, saved.name, lock=True)
-    if present is None:
-        return saved
-    if not replace:
-        raise _taken(saved.name)
-    gallery_rows.change(connection, present, name=None)
-    return guarded(saved, present)
+    if present := gallery_rows.find(connection, saved.name, lock=True):
+        if not replace:
+            raise _taken(saved.name)
+        gallery_rows.change(connection, present, name=None)
+    return _guarded(saved, present)
+
+
+def _guarded(saved: SavedGallery, present: GalleryRow | None) -> SavedGallery:
+    """The safeguards and the retention of the gallery that it replaces stay in force."""
+    kept = {name: value for name in (*SAFEGUARDS, "retention_days") if (value := getattr(present, name, None))}
+    return saved.model_copy(update=kept)
 
 
 def _taken(name: str) -> InvalidRequest:
@@ -96,9 +130,7 @@ def _load(connection: Connection, archive: Archive, saved: SavedGallery, pack: P
         for record in batch:
             if not (person and record.continued and record.person == person.person):
                 if record.person in seen or not all(other in seen for other in record.distinct_from):
-                    raise archive.damaged(
-                        "a person is listed twice" if record.person in seen else "a person is missing"
-                    )
+                    raise archive.damaged(f"a person is {'listed twice' if record.person in seen else 'missing'}")
                 person = _person(next(numbers), record)
                 seen[record.person] = person.number
                 people.append(person)

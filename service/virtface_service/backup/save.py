@@ -77,22 +77,18 @@ def _people(connection: Connection, gallery: GalleryRow) -> Iterator[SavedPerson
     ids = dict.fromkeys((number for numbers in earlier.values() for number in numbers), "")
     faces = _faces(connection, gallery, dismissed)
     owner, face = next(faces, (None, None))
-    after = 0
-    while people := person_rows.listed(connection, gallery.id, after=after, limit=_AT_ONCE):
-        for person in people:
-            if person.number in ids:
-                ids[person.number] = person.person
-            fields = vars(person) | {"distinct_from": [ids[number] for number in earlier.get(person.number, ())]}
-            own: list[SavedFace] = []
-            continued = False
-            while face and owner == person.number:
-                if len(own) == _AT_ONCE:
-                    yield SavedPerson(**fields, faces=own, continued=continued)
-                    own, continued = [], True
-                own.append(face)
-                owner, face = next(faces, (None, None))
-            yield SavedPerson(**fields, faces=own, continued=continued)
-        after = people[-1].number
+    for person in person_rows.listed(connection, gallery.id):
+        if person.number in ids:
+            ids[person.number] = person.person
+        fields = vars(person) | {"distinct_from": [ids[number] for number in earlier.get(person.number, ())]}
+        own: list[SavedFace] = []
+        while face and owner == person.number:
+            if len(own) == _AT_ONCE:
+                yield SavedPerson(**fields, faces=own)
+                own, fields["continued"] = [], True
+            own.append(face)
+            owner, face = next(faces, (None, None))
+        yield SavedPerson(**fields, faces=own)
 
 
 def _faces(

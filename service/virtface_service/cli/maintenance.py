@@ -12,7 +12,7 @@ from virtface_models.terminal import note, progress, say, say_json, say_result
 from virtface_service.cli import options
 
 if TYPE_CHECKING:
-    from virtface_service.backup.preview import Change
+    from virtface_service.backup.load import Change
     from virtface_service.galleries.model_change.reembed import Move
 
 commands = typer.Typer()
@@ -107,11 +107,10 @@ def restore(
     """
     from virtface_service.backup import load
     from virtface_service.backup.archive import Archive
-    from virtface_service.backup.preview import preview
 
     with Archive(file) as archive, site.open(upgrade=not dry_run) as deployment:
         with deployment.database.reading() as connection:
-            changes = preview(connection, archive)
+            changes = [load.preview(connection, archive, each) for each in archive.contents.galleries]
         replaced = [change for change in changes if change.replaces and (replace or dry_run)]
         for line in (line for change in replaced for line in _replacement(change)):
             (note if as_json else say)(line)

@@ -159,13 +159,15 @@ def calibrate_command(
     named = None if site.model is None else site.pack(site.model)
     with ExitStack() as stack:
         if gallery is not None and images is None:
-            from virtface_service.galleries.model_change.labelled import faces_to_calibrate_on
+            from virtface_service.galleries.model_change.labelled import labelled_faces
 
             deployment = stack.enter_context(replace(site, model=None).open())
-            stored = faces_to_calibrate_on(deployment.database, deployment.packs, gallery)
+            if not (row := deployment.galleries.find(gallery)).faces:
+                raise InvalidRequest("The gallery has no faces to measure. Enrol its people first.")
+            stored = labelled_faces(deployment.database, row, own := deployment.packs.of(row))
             if named and named.calibration:
-                note(f"The gallery is measured with its own pack, {stored.pack.name}, as {named.name} has thresholds.")
-            wanted = named if named and not named.calibration else stored.pack
+                note(f"The gallery is measured with its own pack, {own.name}, as {named.name} has thresholds.")
+            wanted = named if named and not named.calibration else own
             engine, origin = FaceEngine(wanted, device=site.device), f"The gallery {gallery}"
         elif images is not None and gallery is None:
             photos = _photos_in(images)
@@ -174,12 +176,12 @@ def calibrate_command(
             raise InvalidRequest("Give either a folder of <person>/<photo> or --gallery.")
         out = out or Path(re.sub(r"\W+", "-", engine.pack.name[:50]).strip("-") + "-calibrated")
         require_empty(out)
-        unseen, seen = _unseen([engine.pack], [person for person, _ in photos] if images else stored.faces.people)
+        unseen, seen = _unseen([engine.pack], [person for person, _ in photos] if images else stored.people)
         if images:
             faces = _embedded(engine, list(compress(photos, unseen)), face, aligned)
         else:
-            faces = stored.faces.where(unseen)
-            faces = faces if engine.pack.id == stored.pack.id else faces.embedded_by(engine)
+            faces = stored.where(unseen)
+            faces = faces if engine.pack.id == own.id else faces.embedded_by(engine)
             if not faces.found.any():
                 raise InvalidRequest("The gallery stores no crops for another model to embed. Give a folder of photos.")
         if engine.pack.manifest.description.startswith(IMPORTED):

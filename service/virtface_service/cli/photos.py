@@ -141,15 +141,8 @@ def _pack(context: typer.Context, site: options.Site, gallery: str | None) -> "P
     sources = [getattr(context.get_parameter_source(name), "name", None) for name in ("data_dir", "database_url")]
     if gallery is None and (site.model or "COMMANDLINE" not in sources):
         return None if site.model is None else site.pack(site.model)
-
-    from virtface_service.galleries.base.finding import find_gallery
-
     with site.open() as deployment:
-        if gallery is None:
-            return deployment.packs.own()[0]
-        with deployment.database.reading() as connection:
-            row = find_gallery(connection, gallery)
-        return deployment.packs.of(row)
+        return deployment.packs.own()[0] if gallery is None else deployment.packs.of(deployment.galleries.find(gallery))
 
 
 def _show(result: "Verification", judge: str) -> None:

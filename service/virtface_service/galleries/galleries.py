@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -23,9 +24,7 @@ from virtface_service.jobs import check_wanted, note_progress
 from virtface_service.store import change_log, face_rows, gallery_rows, pack_rows, person_rows
 from virtface_service.store.gallery_rows import GalleryRow
 
-T = TypeVar("T")
 _log = logging.getLogger("virtface.models")
-_PURGE_BATCH = 1000
 
 
 class Galleries(UseCase):
@@ -40,26 +39,22 @@ class Galleries(UseCase):
         if created or values:
             audit("gallery_created" if created else "gallery_changed", row, settings=values)
         if values.get("retention_days") and erase_expired(self._database, only=name):
-            row = self._find(name)
+            row = self.find(name)
         if values.get("store_crops") is False and not created:
-            self._in_batches(_erase_some_crops, name)
+            self._in_batches(partial(_erase_some_crops, name=name))
             self._database.flush_erasures()
         if values.get("require_liveness"):
             warn_of_missing_weights()
         return self._describe(row), created
 
     def get(self, gallery: str) -> Gallery:
-        return self._describe(self._find(gallery))
+        return self._describe(self.find(gallery))
 
     def page(self, *, limit: int = 100, cursor: str | None = None, only: str | None = None) -> GalleryPage:
         """Galleries by name. `only` is for a key that may see just one."""
         limit, after = validation.count(limit, "limit", validation.LONGEST_PAGE), validation.from_cursor(cursor)
         with self._database.reading() as connection:
-            if only is None:
-                rows = gallery_rows.listed(connection, after=after, limit=limit + 1)
-            else:
-                row = gallery_rows.find(connection, validation.gallery_name(only))
-                rows = [row] if row and row.name > (after or "") else []
+            rows = gallery_rows.listed(connection, after=after, limit=limit + 1, only=only)
         next_cursor = validation.to_cursor(rows[limit - 1].name) if len(rows) > limit else None
         return GalleryPage(items=tuple(map(self._describe, rows[:limit])), next_cursor=next_cursor)
 
@@ -83,13 +78,13 @@ class Galleries(UseCase):
         with self._database.reading() as connection:
             deleted = gallery_rows.ids(connection, deleted=True)
         for gallery_id in deleted:
-            self._in_batches(_purge_some, gallery_id)
+            self._in_batches(partial(gallery_rows.purge_some, gallery_id=gallery_id))
         self._database.flush_erasures()
 
-    def _in_batches(self, erase_some: Callable[[Connection, T], bool], gallery: T) -> None:
+    def _in_batches(self, erase_some: Callable[[Connection], bool]) -> None:
         while True:
             with self._database.writing() as connection:
-                if not erase_some(connection, gallery):
+                if not erase_some(connection):
                     return
             note_progress()
             time.sleep(0.01)  # Another process gets SQLite's lock only if it finds it free.
@@ -146,10 +141,6 @@ def _require_confirmed(gallery: GalleryRow, confirm: str | None, people: int, lo
     if people and validation.plain_text(confirm or "", "confirm") != gallery.name:
         cure = "To go on, set `confirm` to the gallery's name, or give the command --yes."
         raise ConfirmationNeeded(f"{loss} Nothing was changed. {cure}", people=people)
-
-
-def _purge_some(connection: Connection, gallery_id: int) -> bool:
-    return gallery_rows.purge_some(connection, gallery_id, _PURGE_BATCH)
 
 
 def _erase_some_crops(connection: Connection, name: str) -> bool:

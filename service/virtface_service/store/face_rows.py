@@ -23,20 +23,10 @@ _NUMBERS_AT_ONCE = 1000
 _NUMBERS = select(faces.c.person_number, faces.c.number).where(
     faces.c.gallery_id == bindparam("gallery"), faces.c.person_number.in_(bindparam("people", expanding=True))
 )
+_OF_OWNERS = (*faces.c["id", "person_number", "found", "has_crop"], *people.c["person", "name", "metadata"])
 _OWNERS = (
-    select(
-        faces.c.number,
-        people.c.person,
-        people.c.name,
-        faces.c.id,
-        embeddings.c.vector,
-        faces.c.person_number,
-        faces.c.found,
-        people.c.metadata,
-        faces.c.has_crop,
-        people.c.expires_at,
-        people.c.enrolled_at,
-    )
+    select(faces.c.number, embeddings.c.vector, *_OF_OWNERS, people.c.expires_at, people.c.enrolled_at)
+    .select_from(faces)
     .join(people, and_(people.c.gallery_id == faces.c.gallery_id, people.c.number == faces.c.person_number))
     .join(embeddings, and_(embeddings.c.gallery_id == faces.c.gallery_id, embeddings.c.number == faces.c.number))
     .where(faces.c.gallery_id == bindparam("gallery"), embeddings.c.model == bindparam("model"))
@@ -54,6 +44,9 @@ class FaceRow:
     id: str = field(default_factory=lambda: secrets.token_hex(12))
     created_at: str = field(default_factory=now)
 
+    def shown(self) -> dict[str, Any]:
+        return self.found | {"id": self.id, "has_crop": self.has_crop, "created_at": self.created_at}
+
 
 class Vectors(NamedTuple):
     numbers: NDArray[np.int64]
@@ -62,15 +55,15 @@ class Vectors(NamedTuple):
 
 
 class Owner(NamedTuple):
-    person: str
-    name: str | None
-    face_id: str
     vector: Floats
+    face_id: str
     person_number: int
     found: str
     """As JSON, since most candidates' is never read. So is `metadata`."""
-    metadata: str
     has_crop: bool
+    person: str
+    name: str | None
+    metadata: str
     expired: bool
 
     @property
@@ -206,21 +199,19 @@ def vectors_after(connection: Connection, gallery: GalleryRow, number: int, limi
 
 def owners(connection: Connection, gallery: GalleryRow, numbers: Sequence[int]) -> dict[int, Owner]:
     """Whose each of these faces is, for those that exist."""
-    cutoff = Cutoff.of(gallery)
+    cutoff = Cutoff.of(gallery.retention_days)
     return {
-        number: Owner._make(
-            (person, name, face_id, np.frombuffer(vector, VECTOR_TYPE), *rest, cutoff.covers(expires_at, enrolled_at))
-        )
+        number: Owner._make((np.frombuffer(vector, VECTOR_TYPE), *rest, cutoff.covers(expires_at, enrolled_at)))
         for some in _chunks(numbers)
-        for number, person, name, face_id, vector, *rest, expires_at, enrolled_at in connection.execute(
+        for number, vector, *rest, expires_at, enrolled_at in connection.execute(
             _OWNERS, {"gallery": gallery.id, "model": gallery.model, "numbers": some}
         )
     }
 
 
 def newest(connection: Connection, gallery: GalleryRow, person_number: int, limit: int = 256) -> list[Owner]:
-    query = _of_person(gallery.id, person_number).with_only_columns(faces.c.number).order_by(faces.c.number.desc())
-    return list(owners(connection, gallery, connection.scalars(query.limit(limit)).all()).values())
+    numbers = numbers_of(connection, gallery.id, [person_number])[person_number][:limit]
+    return [owner for _, owner in sorted(owners(connection, gallery, numbers).items())]
 
 
 def numbers_of(connection: Connection, gallery_id: int, person_numbers: Sequence[int]) -> dict[int, list[int]]:

@@ -51,11 +51,13 @@ def find(connection: Connection, name: str, *, lock: bool = False) -> GalleryRow
     return GalleryRow(*row) if row else None
 
 
-def listed(connection: Connection, *, after: str | None = None, limit: int | None = None) -> list[GalleryRow]:
+def listed(
+    connection: Connection, *, after: str | None = None, limit: int | None = None, only: str | None = None
+) -> list[GalleryRow]:
     # Code-point order on both databases, whatever PostgreSQL's locale.
     name = galleries.c.name.collate("BINARY" if connection.dialect.name == "sqlite" else "C")
     query = select(galleries).where(name > (after or "")).order_by(name).limit(limit)
-    return [GalleryRow(*row) for row in connection.execute(query)]
+    return [GalleryRow(*row) for row in connection.execute(query if only is None else query.filter_by(name=only))]
 
 
 def change(connection: Connection, gallery: GalleryRow, **values: Any) -> GalleryRow:
@@ -68,7 +70,7 @@ def ids(connection: Connection, *, deleted: bool) -> list[int]:
     return list(connection.scalars(select(galleries.c.id).where(galleries.c.name.is_(None) == deleted)))
 
 
-def purge_some(connection: Connection, gallery_id: int, batch: int) -> bool:
+def purge_some(connection: Connection, gallery_id: int, batch: int = 1000) -> bool:
     """Erase the next part of a deleted gallery. False once nothing of it is left."""
     connection.execute(select(galleries.c.id).where(galleries.c.id == gallery_id).with_for_update())
     for table in PERSONAL:

@@ -9,8 +9,6 @@ from virtface_service.store.database import insert_if_absent
 from virtface_service.store.schema import model_choice, pack_parts
 
 _PART_BYTES = 4 * 2**20
-
-
 _KEPT = "The bundled pack stands in for the default."
 UNUSED = "The bundled pack stands in until the default can be had."
 """The notice of a fallback of which no embedding was stored or handed out yet, so that it may still give way."""
@@ -61,12 +59,10 @@ def choice(connection: Connection) -> Choice | None:
     return Choice(*row) if row else None
 
 
-def choose(connection: Connection, chosen: Choice, *, overrule: bool = False) -> bool:
-    """Record the choice. False if there was one already, which stays unless it is overruled."""
-    first = insert_if_absent(connection, model_choice, {"id": 1, **chosen._asdict()})
-    if overrule and not first:
+def choose(connection: Connection, chosen: Choice, *, overrule: bool = False) -> None:
+    """Record the choice. One that is there already stays, unless it is overruled."""
+    if not insert_if_absent(connection, model_choice, {"id": 1, **chosen._asdict()}) and overrule:
         connection.execute(update(model_choice), chosen._asdict())
-    return first
 
 
 def settle(connection: Connection, pack: str, on: Choice | None = None) -> bool:

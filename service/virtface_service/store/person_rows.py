@@ -4,18 +4,20 @@ import hashlib
 import json
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, insert, select, union_all
 
+from virtface_service.jobs import check_wanted
 from virtface_service.store import dismissal_rows
 from virtface_service.store.erasure import erase
 from virtface_service.store.gallery_rows import GalleryRow
 from virtface_service.store.schema import as_stored, now, people
 
+_LARGEST_BATCH = 2000
 _IN_GALLERY = select(people).where(people.c.gallery_id == bindparam("gallery"))
 _BY_ID = _IN_GALLERY.where(people.c.bucket == bindparam("bucket"), people.c.person == bindparam("person"))
 # Unicode takes no stroke off a letter, as it does an accent.
@@ -42,11 +44,8 @@ class Cutoff(NamedTuple):
     enrolled_at: str
 
     @classmethod
-    def of(cls, gallery: GalleryRow) -> "Cutoff":
-        return cls.after(gallery.retention_days)
-
-    @classmethod
-    def after(cls, days: int | None) -> "Cutoff":
+    def of(cls, days: int | None) -> "Cutoff":
+        """Now, for a retention of that many days."""
         time = datetime.now(UTC)
         return cls(as_stored(time), as_stored(time - timedelta(days)) if days else "")
 
@@ -61,12 +60,12 @@ def find(connection: Connection, gallery_id: int, person: str) -> PersonRow | No
 
 
 def has_expired(gallery: GalleryRow, person: PersonRow) -> bool:
-    return Cutoff.of(gallery).covers(person.expires_at, person.enrolled_at)
+    return Cutoff.of(gallery.retention_days).covers(person.expires_at, person.enrolled_at)
 
 
 def expired(connection: Connection, gallery: GalleryRow, limit: int | None = None) -> list[int]:
     """The numbers of those who have expired and are not erased yet."""
-    cutoff, numbers = Cutoff.of(gallery), select(people.c.number).where(people.c.gallery_id == gallery.id)
+    cutoff, numbers = Cutoff.of(gallery.retention_days), select(people.c.number).filter_by(gallery_id=gallery.id)
     either = union_all(
         numbers.where(people.c.expires_at <= cutoff.expires_at),
         numbers.where(people.c.enrolled_at <= cutoff.enrolled_at),
@@ -75,21 +74,25 @@ def expired(connection: Connection, gallery: GalleryRow, limit: int | None = Non
 
 
 def listed(
-    connection: Connection,
-    gallery_id: int,
-    *,
-    after: int,
-    limit: int,
-    q: str | None = None,
-    holding: Sequence[str] = (),
-) -> list[PersonRow]:
-    """`holding` are texts that the metadata must hold. It may pass some that do not."""
-    query = (
-        _IN_GALLERY.where(people.c.number > after, *_perhaps_holding(holding)).order_by(people.c.number).limit(limit)
-    )
+    connection: Connection, gallery_id: int, *, after: int = 0, q: str = "", holding: Sequence[str] = (), size: int = 64
+) -> Iterator[PersonRow]:
+    """In batches that grow from `size`. `holding` are texts that the metadata must hold; some pass that do not."""
+    query = _IN_GALLERY.where(*_perhaps_holding(holding)).order_by(people.c.number)
     if q:
         query = query.where(people.c.searchable.contains(_fold(q), autoescape=True))
-    return [_read(row) for row in connection.execute(query, {"gallery": gallery_id})]
+    while True:
+        rows = connection.execute(query.where(people.c.number > after).limit(size), {"gallery": gallery_id}).all()
+        yield from map(_read, rows)
+        if len(rows) < size:
+            return
+        after, size = rows[-1].number, min(2 * size, _LARGEST_BATCH)
+        check_wanted()
+
+
+def current(connection: Connection, gallery: GalleryRow, **which: Any) -> Iterator[PersonRow]:
+    """Those of `listed` who have not expired."""
+    cutoff, rows = Cutoff.of(gallery.retention_days), listed(connection, gallery.id, **which)
+    return (row for row in rows if not cutoff.covers(row.expires_at, row.enrolled_at))
 
 
 def called(connection: Connection, gallery_id: int, wanted: Mapping[str, str | None]) -> dict[str, list[str]]:

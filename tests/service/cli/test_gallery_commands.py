@@ -126,6 +126,7 @@ def test_galleries_set_changes_only_what_is_given(virtface, deploy):
     assert virtface("galleries", "set", "staff", "--protected")[0] == 2
     assert virtface("galleries", "list")[:2] == (0, "")
     assert settings("--create", "--protected", "--no-store-crops") == [0.01, False, False, True]
+    assert "no faces to measure" in virtface("calibrate", "--gallery", "staff")[2]
     assert settings("--fpir", 0.001, "--require-liveness") == [0.001, False, True, True]
     assert settings("--no-protected") == [0.001, False, True, False]
     assert virtface("galleries", "set", "staff", "--fmr", 0)[0] == 2

@@ -23,7 +23,7 @@ from virtface_models.packs.catalog import load_pack
 from virtface_models.packs.curves import Curve
 from virtface_models.packs.manifest import FineTuning
 from virtface_service.galleries.model_change import reembed as moving
-from virtface_service.galleries.model_change.labelled import faces_to_calibrate_on
+from virtface_service.galleries.model_change.labelled import labelled_faces
 from virtface_service.store import face_rows, schema
 
 
@@ -311,7 +311,7 @@ def as_good_photos(monkeypatch):
     monkeypatch.setattr(face_rows.Owner, "defects", None)
 
 
-@pytest.mark.parametrize(("by", "worse"), [(0, None), (1, True), (-0.4, True)])
+@pytest.mark.parametrize(("by", "worse"), [(0, None), (1, True), (-0.6, True)])
 def test_a_dry_run_measures_both_packs_at_their_own_thresholds_and_writes_nothing(
     deploy, new_pack, tmp_path, as_good_photos, by, worse
 ):
@@ -401,14 +401,11 @@ def test_moving_all_galleries_goes_on_when_one_is_deleted(deploy, new_pack, step
 
 def test_a_gallerys_labelled_faces_are_each_persons_newest_ten(deployment, old_pack):
     deployment.galleries.put("staff", {})
-    with pytest.raises(InvalidRequest, match="no faces"):
-        faces_to_calibrate_on(deployment.database, deployment.packs, "staff")
     deployment.enroll("staff", "alone", [picture(1)], **AS_IT_IS)
     many = deployment.enroll("staff", "many", [embedding(old_pack, seed) for seed in range(12)], force=True).faces
 
-    stored = faces_to_calibrate_on(deployment.database, deployment.packs, "staff")
-    faces = stored.faces
-    assert (stored.pack.id, faces.people) == (old_pack.id, ["many"] * 10 + ["alone"])
+    faces = labelled_faces(deployment.database, deployment.galleries.find("staff"), old_pack)
+    assert faces.people == ["many"] * 10 + ["alone"]
     assert [path.name for path in faces.paths[:10]] == [face.id for face in many[2:]]
     assert faces.embeddings[0] == pytest.approx(embedding(old_pack, 2).vector, abs=1e-6)
     assert faces.defects == [None] * 10 + [deployment.engine.face(picture(1), aligned=True).defects]

@@ -33,7 +33,7 @@ def test_people_gain_their_latest_enrolment_and_stay_erasable(deploy, database_u
     assert [(row.person, row.created_at) for row in rows] == [(each["id"], OLD) for each in people]
     assert [row.number for row in rows if row.enrolled_at != OLD] == [2400]
     with upgraded.database.writing() as connection:
-        (found,) = person_rows.listed(connection, 7, after=0, limit=5, q="ZOE 2400")
+        (found,) = person_rows.listed(connection, 7, q="ZOE 2400")
         assert (found.enrolled_at, person_rows.find(connection, 7, found.person)) == (NEW, found)
         person_rows.remove(connection, 7, range(2500))
     upgraded.database.flush_erasures()

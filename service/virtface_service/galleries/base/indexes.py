@@ -3,13 +3,11 @@
 import json
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sqlalchemy import Connection
 
-from virtface_models.errors import NotFound
 from virtface_models.faces import Floats
 from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.person import MOST_FACES, Reference, references
@@ -37,6 +35,10 @@ class Neighbour(NamedTuple):
     owner: face_rows.Owner
     similarity: float
     references: Sequence[Reference] = ()
+
+    def shown(self) -> dict[str, Any]:
+        fields = {"person": self.owner.person, "name": self.owner.name, "face_id": self.owner.face_id}
+        return fields | {"similarity": self.similarity, "metadata": json.loads(self.owner.metadata)}
 
 
 class Nearest(NamedTuple):
@@ -123,10 +125,6 @@ class Indexes:
     def of(self, gallery: GalleryRow, dimension: int) -> FaceIndex:
         return self._follower(gallery).caught_up(gallery, dimension)
 
-    def load(self, gallery: GalleryRow, dimension: int) -> None:
-        with suppress(NotFound, GalleryChanged):
-            self.of(gallery, dimension)
-
     def relief(self, gallery: GalleryRow, pack: Pack) -> float:
         """The part of the curve's margin that this gallery does without."""
         if pack.calibration is None or not most_relief(pack.calibration, gallery.searched):
@@ -206,7 +204,7 @@ class Indexes:
                     expired = person_rows.expired(connection, gallery)
                     continue
             if all(
-                (owner := owners.get(number)) and owner.person_number == person and _meets(owner, where)
+                (owner := owners.get(number)) and owner.person_number == person and where.holds_in(owner.metadata)
                 for number, person in nominees.items()
             ):
                 ranked = [
@@ -220,23 +218,22 @@ def similarity(a: Floats, b: Floats) -> float:
     return min(max(float(a @ b), -1.0), 1.0)
 
 
+def references_to(pack: Pack, query: Floats, newest: Sequence[face_rows.Owner], faces: int) -> list[Reference]:
+    """For a person with that many `faces`."""
+    vectors, older = np.array([face.vector for face in newest]), max(faces - MOST_FACES, 0)
+    return references(pack, query, vectors, [face.defects for face in newest], older)
+
+
 def _ranked(
     query: Floats, hits: list[Hit], owners: dict[int, face_rows.Owner], faces: dict[int, list[int]], pack: Pack | None
 ) -> list[Neighbour]:
     scored = []
     for person, number, _ in hits:
-        if pack is None:
-            scored.append(Neighbour(number, owners[number], similarity(query, owners[number].vector)))
-            continue
-        own = [owners[each] for each in dict.fromkeys([*faces[person][:MOST_FACES], number])]
-        vectors, older = np.array([face.vector for face in own]), max(len(faces[person]) - MOST_FACES, 0)
-        best = references(pack, query, vectors, [face.defects for face in own], older)
-        scored.append(Neighbour(number, owners[number], best[0].score, best))
+        own = [owners[each] for each in dict.fromkeys([*faces.get(person, [])[:MOST_FACES], number])]
+        best = references_to(pack, query, own, len(faces[person])) if pack else ()
+        score = best[0].score if best else similarity(query, owners[number].vector)
+        scored.append(Neighbour(number, owners[number], score, best))
     return sorted(scored, key=lambda neighbour: -neighbour.similarity)
-
-
-def _meets(owner: face_rows.Owner, where: Where) -> bool:
-    return not where.conditions or where.holds(json.loads(owner.metadata))
 
 
 def _assignments(

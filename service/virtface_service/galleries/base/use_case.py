@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
@@ -15,18 +16,18 @@ from virtface_service.store.database import Database
 from virtface_service.store.gallery_rows import GalleryRow
 
 
+@dataclass
 class UseCase:
-    def __init__(self, database: Database, packs: PacksInUse, indexes: Indexes) -> None:
-        self._database = database
-        self._packs = packs
-        self._indexes = indexes
+    _database: Database
+    _packs: PacksInUse
+    _indexes: Indexes
 
     def _identifying(self, gallery: GalleryRow, pack: Pack) -> Decision:
         """Identify's unraised decision, at the gallery's own rates."""
-        people, relief = min(gallery.people, gallery.faces), self._indexes.relief(gallery, pack)
-        return decide_search(pack, people=people, fpir=gallery.fpir, fmr=gallery.fmr, relief=relief)
+        relief = self._indexes.relief(gallery, pack)
+        return decide_search(pack, people=gallery.searched, fpir=gallery.fpir, fmr=gallery.fmr, relief=relief)
 
-    def _find(self, gallery: str) -> GalleryRow:
+    def find(self, gallery: str) -> GalleryRow:
         with self._database.reading() as connection:
             return find_gallery(connection, gallery)
 

@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from virtface_models.errors import InvalidRequest
+from virtface_models.pipeline.decide import check_rate
 from virtface_service.store.schema import as_stored, now
 
 LONGEST_TEXT = 200
@@ -64,9 +65,8 @@ def gallery_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     if settings.get("retention_days") is not None:
         count(settings["retention_days"], "retention_days", LONGEST_RETENTION)
     for rate in ("fmr", "fpir"):
-        value = settings.get(rate)
-        if value is not None and not (isinstance(value, int | float) and 0 < value < 1):
-            raise InvalidRequest(f"{rate} must be a number above 0 and below 1, or null for the default.")
+        if settings.get(rate) is not None:
+            check_rate(rate, settings[rate])
     for switch in _SWITCHES:
         if not isinstance(settings.get(switch), bool | None):
             raise InvalidRequest(f"{switch} must be true or false.")

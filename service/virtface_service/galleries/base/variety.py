@@ -27,10 +27,10 @@ def most_relief(curve: Calibration | None, people: int) -> float:
     return curve.margin * float(np.interp(people, _TRUST, (0, 1))) if curve else 0.0
 
 
-def relief_among(curve: Calibration, vectors: Floats, people: NDArray[np.generic]) -> float:
+def relief_among(curve: Calibration | None, vectors: Floats, people: NDArray[np.generic]) -> float:
     """In atanh(score). It is never more than the margin, so no gallery is looser than the curve as it was measured."""
     faces = vectors[np.unique(people, return_index=True)[1]]
-    if not (most := most_relief(curve, len(faces))):
+    if curve is None or not (most := most_relief(curve, len(faces))):
         return 0.0
     faces = faces[np.linspace(0, len(faces) - 1, min(len(faces), _MOST_PEOPLE)).astype(int)].astype(np.float64)
     seen = float(np.quantile((faces @ faces.T)[np.triu_indices(len(faces), 1)], 1 - _RATE))

@@ -26,14 +26,13 @@ class Where:
             )
             raise InvalidRequest(detail, field="where")
         pairs = (text.split(":", 1) for text in texts)
-        return cls(
-            tuple(
-                (plain_text(key, "A key in `where`"), plain_text(value, "A value in `where`")) for key, value in pairs
-            )
-        )
+        return cls(tuple((plain_text(k, "A key in `where`"), plain_text(v, "A value in `where`")) for k, v in pairs))
 
     def holds(self, metadata: Mapping[str, Any]) -> bool:
         return all(_text_of(metadata, key) == value for key, value in self.conditions)
+
+    def holds_in(self, stored: str) -> bool:
+        return not self.conditions or self.holds(json.loads(stored))
 
     def labels(self) -> list[tuple[str, int]]:
         return [(key, _label(value)) for key, value in self.conditions]

@@ -11,14 +11,14 @@ from sqlalchemy import Connection
 from virtface_models.embedding import Embedding
 from virtface_models.engine import field_of
 from virtface_models.errors import Forbidden, InvalidRequest, NotLive, PoorQuality, naming
-from virtface_models.faces import Face
+from virtface_models.faces import Face, PerhapsFace
 from virtface_models.imaging.crops import encode_crop
 from virtface_models.options import PhotoOptions
 from virtface_models.packs.pack import Pack
+from virtface_models.pipeline.assess import ASSESSMENT
 from virtface_service.answers import EnrolledFace, Enrolment
 from virtface_service.audit import audit
 from virtface_service.galleries.base import validation
-from virtface_service.galleries.base.answering import found_fields, stored_fields
 from virtface_service.galleries.base.finding import GalleryChanged, current_person, retried, still_same
 from virtface_service.galleries.base.use_case import UseCase
 from virtface_service.galleries.enrolment.lookalikes import Lookalikes, NewFace
@@ -126,7 +126,7 @@ class Enroller(UseCase):
     ) -> PreparedFaces:
         """`labels` name the sources in errors and warnings, in place of their fields and positions."""
         person = validation.person_id(person)
-        gallery = self._find(name)
+        gallery = self.find(name)
         if not sources:
             raise InvalidRequest("There is nothing to enrol. Send an `image` or an `embedding`.")
         engine = self._packs.engine(self._packs.of(gallery))
@@ -201,7 +201,7 @@ class Enroller(UseCase):
         if replaced or expired.faces:
             self._database.flush_erasures()
         faces = tuple(
-            EnrolledFace(**stored_fields(row) | _liveness(prepared.new.get(row.digest)), created=row.id in created)
+            EnrolledFace(**row.shown() | _liveness(prepared.new.get(row.digest)), created=row.id in created)
             for row in map((stored | added).__getitem__, prepared.digests)
         )
         warnings = tuple(f"{label}: {flag.detail}" for label, flag in doubts)
@@ -232,13 +232,21 @@ def _write(
     for digest, face in new.items():
         number += 1
         png = face.png if gallery.store_crops else None
-        row = FaceRow(number, person.number, digest, found_fields(face.face), has_crop=png is not None)
+        row = FaceRow(number, person.number, digest, _found(face.face), has_crop=png is not None)
         added.append((row, face.vector, png))
     if added:
         face_rows.add(connection, gallery, added)
         counts = {"last_number": number, "people": people, "faces": gallery.faces + len(added)}
         change_log.append(connection, gallery, [row.number for row, _, _ in added], **counts)
     return person, {row.digest: row for row, _, _ in added}
+
+
+def _found(face: Face | None) -> dict[str, Any]:
+    """What is stored of a face, beside its vector and its crop. Nothing, where an embedding stood in for the photo."""
+    if face is None:
+        return {}
+    measures = {"defects": face.defects.to_bytes().hex(), "assessment": ASSESSMENT}
+    return face.model_dump(mode="json", include=set(PerhapsFace.model_fields)) | measures
 
 
 def _differ(a: PersonRow, b: PersonRow) -> bool:

@@ -12,9 +12,8 @@ from virtface_models.errors import DuplicateFace, InvalidRequest, PoorQuality
 from virtface_models.faces import Flag, Template
 from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.decide import Decision, decide, decide_search
-from virtface_models.pipeline.person import MOST_FACES, references
 from virtface_service.galleries.base.finding import GalleryChanged
-from virtface_service.galleries.base.indexes import Indexes, Neighbour, similarity
+from virtface_service.galleries.base.indexes import Indexes, Neighbour, references_to, similarity
 from virtface_service.galleries.base.variety import most_relief
 from virtface_service.galleries.matching.thresholds import Thresholds
 from virtface_service.store import change_log, face_rows
@@ -119,9 +118,7 @@ class Lookalikes:
         for owner in newest_first:
             people[owner.person].append(owner)
         for (person, own), face in product(people.items(), self._faces):
-            vectors, defects = np.array([each.vector for each in own]), [each.defects for each in own]
-            older = max(len(own) - MOST_FACES, 0)
-            yield references(self._pack, face.vector, vectors, defects, older)[0].score, face, person
+            yield references_to(self._pack, face.vector, own, len(own))[0].score, face, person
 
     def _among_all(self, gallery: GalleryRow) -> Decision:
         """Never above identify's, since here the lower threshold is the safe one."""

@@ -14,8 +14,9 @@ from virtface_models.labelled.folders import refuse_wrapper
 from virtface_models.labelled.lookup import Names
 from virtface_models.labelled.people_list import Listed, read_people
 from virtface_models.labelled.text_table import decoded, read_text
+from virtface_service.answers import Skipped
 from virtface_service.galleries.base import validation
-from virtface_service.galleries.importing.sources import File, Skipped, Source
+from virtface_service.galleries.importing.sources import File, Source
 
 _SUFFIX = re.compile(f"(?:{PHOTO_SUFFIX})+$", re.IGNORECASE)
 _ABOUT_PHOTOS = re.compile("photo|foto|image|img|pic|file|portrait", re.IGNORECASE)

@@ -8,7 +8,7 @@ from typing import Any
 from virtface_models.errors import NotFound
 from virtface_models.labelled.text_table import decoded
 from virtface_models.terminal import kept_notes
-from virtface_service.answers import ImportPlan, PlannedPerson, SkippedFile
+from virtface_service.answers import ImportPlan, PlannedPerson
 from virtface_service.galleries.importing.plan import make_plan
 from virtface_service.galleries.importing.sources import named_source
 from virtface_service.galleries.people.records import People
@@ -34,5 +34,4 @@ def preview(people: People, gallery: str, files: Sequence[str], people_list: byt
         )
         for person, each in plan.people.items()
     )
-    skipped = tuple(SkippedFile(**vars(each)) for each in plan.skipped)
-    return ImportPlan(people=tuple(planned), skipped=skipped, warnings=tuple(warnings))
+    return ImportPlan(people=tuple(planned), skipped=tuple(plan.skipped), warnings=tuple(warnings))

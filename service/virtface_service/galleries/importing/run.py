@@ -13,11 +13,11 @@ from virtface_models.faces import Template
 from virtface_models.labelled.bulk import each_result
 from virtface_models.options import PhotoOptions
 from virtface_models.terminal import Progress
-from virtface_service.answers import Enrolment
+from virtface_service.answers import Enrolment, Skipped
 from virtface_service.galleries.base.finding import GalleryChanged
 from virtface_service.galleries.enrolment.enroller import Enroller, PreparedFaces, Terms, digest_of
 from virtface_service.galleries.importing.plan import Plan
-from virtface_service.galleries.importing.sources import File, Skipped
+from virtface_service.galleries.importing.sources import File
 from virtface_service.galleries.importing.trial import Trial
 
 T = TypeVar("T")

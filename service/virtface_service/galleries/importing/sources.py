@@ -15,19 +15,12 @@ from virtface_models.labelled.folders import is_litter, is_wrapper, person_name,
 from virtface_models.limits import Limits
 from virtface_models.pipeline.decode import read_source
 from virtface_models.terminal import note
+from virtface_service.answers import Skipped
 
 _MOST_GROWTH = 200
 """No photo packs this well. It bounds the work that a small archive can cause."""
 _ALWAYS_READ = 64 << 10
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, OverflowError, NotImplementedError)
-
-
-@dataclass(frozen=True)
-class Skipped:
-    path: str
-    code: str
-    reason: str
-    person: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,18 +7,20 @@ from dataclasses import replace
 import numpy as np
 
 from virtface_models.engine import FaceEngine
-from virtface_models.errors import InvalidRequest, NotFound, Unavailable, VirtfaceError
+from virtface_models.errors import InvalidRequest, Unavailable, VirtfaceError
 from virtface_models.faces import Face, Floats, Template
 from virtface_models.labelled.bulk import each_result
 from virtface_models.options import PhotoOptions
 from virtface_models.terminal import Progress
-from virtface_service.galleries.base.finding import current_person, find_gallery
+from virtface_service.galleries.base.finding import current_person
+from virtface_service.galleries.base.validation import gallery_name
 from virtface_service.galleries.enrolment.enroller import Terms, digest_of
 from virtface_service.galleries.importing.plan import Plan
 from virtface_service.galleries.importing.sources import File
 from virtface_service.galleries.people.one_person import outsiders
+from virtface_service.galleries.people.writing import faces_of
 from virtface_service.packs_in_use import PacksInUse
-from virtface_service.store import face_rows
+from virtface_service.store import face_rows, gallery_rows
 from virtface_service.store.database import Database
 
 _SAMPLE = 12
@@ -34,23 +36,18 @@ class Trial:
     def __init__(
         self, database: Database, packs: PacksInUse, gallery: str, options: PhotoOptions, terms: Terms
     ) -> None:
-        self._database, self._gallery = database, None
-        with suppress(NotFound), database.reading() as connection:
-            self._gallery = find_gallery(connection, gallery)
+        with database.reading() as connection:
+            self._database, self._gallery = database, gallery_rows.find(connection, gallery_name(gallery))
         self.signs_up = self._gallery is not None and terms.needs_liveness(self._gallery)
         self._options = replace(options.for_one_face(), strict=True, liveness=options.liveness or self.signs_up)
         self.engine: FaceEngine = packs.engine(packs.of(self._gallery) if self._gallery else packs.own()[0])
 
     def stored(self, person: str) -> set[str] | None:
         """The digests of their photos, or None for a new person."""
-        if self._gallery is None:
-            return None
         with self._database.reading() as connection:
-            row = current_person(connection, self._gallery, person)
-            if row is None:
-                return None
-            faces = face_rows.of_people(connection, self._gallery.id, [row.number])[row.number]
-        return {face.digest for face in faces}
+            if self._gallery and (row := current_person(connection, self._gallery, person)):
+                return {face.digest for face in faces_of(connection, self._gallery, row)}
+        return None
 
     def outsiders(self, person: str, new: Sequence[Template]) -> dict[int, float]:
         gallery, stored = self._gallery, []

@@ -1,8 +1,9 @@
 """Compares a photo with one enrolled person, or with a whole gallery."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from virtface_models.embedding import Embedding
 from virtface_models.engine import field_of
 from virtface_models.errors import NoFace, NotFound, naming
-from virtface_models.faces import Face, Template
+from virtface_models.faces import Face, Flag, Template
 from virtface_models.imaging.crops import decode_crop
 from virtface_models.options import PhotoOptions
 from virtface_models.pipeline.compare import Verification, compare, several_faces
@@ -20,30 +21,25 @@ from virtface_models.tracking.burst import people_in
 from virtface_service.answers import Candidate, Identification, IdentifiedFace
 from virtface_service.galleries import MOST_CANDIDATES
 from virtface_service.galleries.base import validation
-from virtface_service.galleries.base.answering import candidate_fields, with_namesakes_flagged
 from virtface_service.galleries.base.finding import GalleryChanged, find_gallery, find_person, retried, still_same
-from virtface_service.galleries.base.indexes import Indexes, Neighbour
+from virtface_service.galleries.base.indexes import Neighbour
 from virtface_service.galleries.base.use_case import UseCase
 from virtface_service.galleries.base.where import Where
 from virtface_service.galleries.matching.photos import faces_in
 from virtface_service.galleries.matching.thresholds import Thresholds
-from virtface_service.packs_in_use import PacksInUse
 from virtface_service.store import face_rows
-from virtface_service.store.database import Database
 from virtface_service.store.gallery_rows import GalleryRow
 
 Probe: TypeAlias = bytes | Embedding | list[bytes] | Template
 """A photo, an embedding, the frames of a burst, or a face that is ready."""
 
 _CHECKED_FOR_COPIES = 3
+_NAMED_TWICE = Flag("named_twice", "Another face in this photo got the same name. One may be a relative, or a picture.")
 
 
+@dataclass
 class Matcher(UseCase):
-    def __init__(
-        self, database: Database, packs: PacksInUse, indexes: Indexes, on_stage: Callable[[str, float], None] | None
-    ) -> None:
-        super().__init__(database, packs, indexes)
-        self._on_stage = on_stage
+    _on_stage: Callable[[str, float], None] | None
 
     @retried
     def verify(
@@ -92,13 +88,13 @@ class Matcher(UseCase):
         """Every face of the photo, or just the one that is chosen, among the people who meet `where`."""
         top_k, among = validation.count(top_k, "top_k", MOST_CANDIDATES), Where.parse(where)
         try:
-            gallery = self._find(name)
+            gallery = self.find(name)
         except NotFound:
             self._indexes.drop_deleted()  # Another process may have deleted it.
             self._packs.free_unused()
             raise
         pack, probes = self._packs.of(gallery), self._probes(gallery, source, options, threshold, one=False)
-        started, searched = time.perf_counter(), min(gallery.people, gallery.faces)
+        started, searched = time.perf_counter(), gallery.searched
         nearest: list[list[Neighbour]] = []
         if probes or among.conditions:
             queries = np.array([probe.vector for probe in probes], np.float32).reshape(-1, pack.dimension)
@@ -115,8 +111,12 @@ class Matcher(UseCase):
         ]
         if probes and self._on_stage:
             self._on_stage("search", time.perf_counter() - started)
-        faces = with_namesakes_flagged(map(_identified, (probe.face for probe in probes), nearest, rulings))
-        return Identification(faces=faces, **vars(decision))
+        faces = list(map(_identified, (probe.face for probe in probes), nearest, rulings))
+        names = Counter(face.match.person for face in faces if face.match)
+        for place, face in enumerate(faces):
+            if face.match and names[face.match.person] > 1:
+                faces[place] = face.model_copy(update={"flags": (*face.flags, _NAMED_TWICE)})
+        return Identification(faces=tuple(faces), **vars(decision))
 
     def _probes(
         self, gallery: GalleryRow, source: Probe, options: PhotoOptions, threshold: float | None, *, one: bool
@@ -147,7 +147,7 @@ def _require_checked(gallery: GalleryRow, probes: Sequence[Template]) -> None:
 def _identified(face: Face | None, nearest: Sequence[Neighbour], ruling: Ruling) -> IdentifiedFace:
     not_live = face.not_live if face else None
     unclear = several_faces(face) if face and face.ambiguous else None
-    candidates = tuple(Candidate(**candidate_fields(neighbour)) for neighbour in nearest)
+    candidates = tuple(Candidate(**neighbour.shown()) for neighbour in nearest)
     return IdentifiedFace(
         **(face.shown() if face else {}),
         match=candidates[0] if nearest and not not_live and ruling.admits(nearest[0].similarity) else None,

@@ -3,17 +3,9 @@
 from collections.abc import Sequence
 from functools import partial
 
+from virtface_models import errors
 from virtface_models.embedding import Embedding
 from virtface_models.engine import FaceEngine
-from virtface_models.errors import (
-    InvalidImage,
-    ModelMismatch,
-    MultipleFaces,
-    NoFace,
-    TooLarge,
-    UnsupportedFormat,
-    VirtfaceError,
-)
 from virtface_models.faces import EmbeddedFace, Face
 from virtface_models.options import PhotoOptions
 from virtface_models.pipeline.compare import Verification
@@ -39,10 +31,10 @@ class Photos(UseCase):
         if gallery is None:
             engine = self._packs.engine(self._packs.in_use(model))
             return engine.verify_pair(sources, options, fmr=fmr, threshold=threshold)
-        row = self._find(gallery)
+        row = self.find(gallery)
         pack, fmr = self._packs.of(row), row.fmr if fmr is None else fmr
         if model not in (None, pack.id, pack.name):
-            raise ModelMismatch(f"The gallery uses the model {pack.id}. Leave `model` out.", field="model")
+            raise errors.ModelMismatch(f"The gallery uses the model {pack.id}. Leave `model` out.", field="model")
         crowding, relief = partial(gallery_crowding, self._indexes, row, pack), self._indexes.relief(row, pack)
         return self._packs.engine(pack).verify_pair(
             sources, options, fmr=fmr, threshold=threshold, crowding=crowding, relief=relief
@@ -51,7 +43,7 @@ class Photos(UseCase):
     @retried
     def embed(
         self,
-        images: Sequence[bytes | VirtfaceError],
+        images: Sequence[bytes | errors.VirtfaceError],
         options: PhotoOptions = PhotoOptions(),
         *,
         model: str | None = None,
@@ -60,19 +52,19 @@ class Photos(UseCase):
         engine, results = self._packs.engine(self._packs.in_use(model)), []
         for image in images:
             try:
-                if isinstance(image, VirtfaceError):
+                if isinstance(image, errors.VirtfaceError):
                     raise image
                 # Without their pixels, which a batch would pile up.
                 faces = (
                     EmbeddedFace(**face.shown(), embedding=face.embedding) for face in faces_in(engine, image, options)
                 )
                 results.append(EmbeddedImage(faces=tuple(faces), error=None))
-            except (InvalidImage, UnsupportedFormat, TooLarge, MultipleFaces) as error:
+            except (errors.InvalidImage, errors.UnsupportedFormat, errors.TooLarge, errors.MultipleFaces) as error:
                 if len(images) == 1:
                     raise
                 results.append(EmbeddedImage(faces=(), error=Problem.of(error)))
             if options.crops and sum(len(result.faces) for result in results) > engine.limits.faces:
-                raise TooLarge(f"One answer holds at most {engine.limits.faces} crops. Send fewer images at once.")
+                raise errors.TooLarge(f"One answer holds at most {engine.limits.faces} crops. Send fewer images.")
         own = engine.pack.id == self._packs.own()[0].id
         if own and any(result.faces for result in results) and self._packs.current(settle=True).id != engine.pack.id:
             raise GalleryChanged
@@ -83,5 +75,5 @@ def faces_in(engine: FaceEngine, photo: bytes, options: PhotoOptions) -> list[Fa
     """A photo without a face is no error here, even where one was to be chosen."""
     try:
         return engine.find(photo, options)
-    except NoFace:
+    except errors.NoFace:
         return []

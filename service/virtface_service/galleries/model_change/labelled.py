@@ -4,46 +4,32 @@ from pathlib import Path
 
 import numpy as np
 
-from virtface_models.errors import InvalidRequest
 from virtface_models.faces import Pixels
 from virtface_models.imaging.crops import decode_crop
 from virtface_models.labelled.embedded import LabelledFaces
 from virtface_models.packs.pack import Pack
-from virtface_service.galleries.base.finding import find_gallery, still_same
-from virtface_service.packs_in_use import PacksInUse
+from virtface_service.galleries.base.finding import still_same
 from virtface_service.store import face_rows
 from virtface_service.store.database import Database
 from virtface_service.store.gallery_rows import GalleryRow
 
 _FACES_EACH = 10
 """One person with thousands of faces would otherwise be most of the pairs."""
-_CALIBRATED_FACES = 20_000
 
 
-class GalleryFaces:
+def labelled_faces(database: Database, gallery: GalleryRow, pack: Pack, *, most: int = 20_000) -> LabelledFaces:
     """At most `most` faces, with the embeddings of the gallery's `pack`. Each is named `<person>/<face id>`."""
-
-    def __init__(self, database: Database, gallery: GalleryRow, pack: Pack, *, most: int) -> None:
-        with database.reading() as connection:
-            still_same(connection, gallery)
-            sample = face_rows.sample(connection, gallery.id, each=_FACES_EACH, limit=most)
-            owners = face_rows.owners(connection, gallery, sample)
-        faces = [owners[number] for number in sample]
-        numbers = {Path(f"{face.person}/{face.face_id}"): number for number, face in zip(sample, faces, strict=True)}
-
-        def crop_of(path: Path) -> Pixels | None:
-            with database.reading() as connection:
-                pngs = face_rows.crops_of(connection, gallery.id, [numbers[path]])
-            return decode_crop(pngs.get(numbers[path]))
-
-        vectors = np.array([face.vector for face in faces], np.float32).reshape(-1, pack.dimension)
-        people, defects = [face.person for face in faces], [face.defects for face in faces]
-        self.pack, self.faces = pack, LabelledFaces(people, list(numbers), vectors, [], defects, crop_of)
-
-
-def faces_to_calibrate_on(database: Database, packs: PacksInUse, name: str) -> GalleryFaces:
     with database.reading() as connection:
-        gallery = find_gallery(connection, name)
-    if not gallery.faces:
-        raise InvalidRequest("The gallery has no faces to measure. Enrol its people first.")
-    return GalleryFaces(database, gallery, packs.of(gallery), most=_CALIBRATED_FACES)
+        still_same(connection, gallery)
+        sample = face_rows.sample(connection, gallery.id, each=_FACES_EACH, limit=most)
+        owners = face_rows.owners(connection, gallery, sample)
+    faces = [owners[number] for number in sample]
+    numbers = {Path(f"{face.person}/{face.face_id}"): number for number, face in zip(sample, faces, strict=True)}
+
+    def crop_of(path: Path) -> Pixels | None:
+        with database.reading() as connection:
+            return decode_crop(face_rows.crops_of(connection, gallery.id, [numbers[path]]).get(numbers[path]))
+
+    vectors = np.array([face.vector for face in faces], np.float32).reshape(-1, pack.dimension)
+    people, defects = [face.person for face in faces], [face.defects for face in faces]
+    return LabelledFaces(people, list(numbers), vectors, [], defects, crop_of)

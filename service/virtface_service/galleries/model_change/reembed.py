@@ -16,7 +16,6 @@ from virtface_models.evaluation.comparison import Switch, weigh_switch
 from virtface_models.faces import Floats
 from virtface_models.imaging.crops import decode_crop
 from virtface_models.labelled.bulk import each_result
-from virtface_models.labelled.embedded import LabelledFaces
 from virtface_models.packs.catalog import is_as_shipped
 from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.decide import decide_search
@@ -25,7 +24,7 @@ from virtface_service.audit import audit
 from virtface_service.galleries.base.finding import GalleryChanged, find_gallery, retried, still_same
 from virtface_service.galleries.base.use_case import UseCase
 from virtface_service.galleries.base.variety import relief_among
-from virtface_service.galleries.model_change.labelled import GalleryFaces
+from virtface_service.galleries.model_change.labelled import labelled_faces
 from virtface_service.packs_in_use import PacksInUse
 from virtface_service.store import change_log, face_rows, gallery_rows, pack_rows
 from virtface_service.store.database import Database
@@ -89,7 +88,7 @@ class Reembedder(UseCase):
                 had = self._packs.last_had(row, pack.id) if is_as_shipped(pack) and not drop_calibration else None
                 target = had if had and had.calibration and not is_as_shipped(had) else pack
                 comparison = self._compared(row, target)
-                worse = _is_worse(comparison, row.model == pack.id)
+                worse = comparison is not None and _is_worse(comparison, row.model == pack.id)
                 warnings = _warnings(row, pack, comparison if worse else None)
                 for warning in warnings:
                     on_warning(warning)
@@ -114,21 +113,17 @@ class Reembedder(UseCase):
         if pack.calibration is None:
             return None
         engine = self._packs.engine(target)
-        old = retried(GalleryFaces)(self._database, gallery, pack, most=_COMPARED_FACES).faces
+        old = retried(labelled_faces)(self._database, gallery, pack, most=_COMPARED_FACES)
         sides = (pack, old), (engine.pack, old if engine.pack.id == pack.id else old.embedded_by(engine))
         # Each at its own threshold for identify, since a recalibrated pack differs in nothing else.
         search = partial(decide_search, people=gallery.people, fpir=gallery.fpir, fmr=gallery.fmr)
-        return weigh_switch([(*side, search(side[0], relief=_relief(*side))) for side in sides])
+        reliefs = [relief_among(each.calibration, faces.embeddings, faces.labels) for each, faces in sides]
+        return weigh_switch([(*side, search(side[0], relief=reliefs[n])) for n, side in enumerate(sides)])
 
 
-def _relief(pack: Pack, faces: LabelledFaces) -> float:
-    return relief_among(pack.calibration, faces.embeddings, faces.labels) if pack.calibration else 0.0
-
-
-def _is_worse(comparison: Switch | None, same_model: bool) -> bool:
+def _is_worse(comparison: Switch, same_model: bool) -> bool:
     """A new calibration may trade misses for false matches, since that is its purpose. A new model may not."""
-    misses = None if same_model or not comparison else comparison.misses
-    return bool(comparison and comparison.worse) or bool(misses and misses.low > 0)
+    return comparison.worse or bool(not same_model and comparison.misses and comparison.misses.low > 0)
 
 
 def _warnings(gallery: GalleryRow, pack: Pack, comparison: Switch | None) -> tuple[str, ...]:
@@ -141,19 +136,18 @@ def _warnings(gallery: GalleryRow, pack: Pack, comparison: Switch | None) -> tup
     return tuple(f"{gallery.name}: {warning}" for warning in found)
 
 
+@dataclass
 class _Mover:
-    def __init__(
-        self, database: Database, packs: PacksInUse, row: GalleryRow, pack: Pack, force: bool, progress: Progress | None
-    ) -> None:
-        self._database = database
-        self._packs = packs
-        self._engine = packs.engine(pack)
-        self._pack, self._model = pack, pack.id
-        self._gallery = row
-        self._force = force
-        self._progress = progress
+    _database: Database
+    _packs: PacksInUse
+    _gallery: GalleryRow
+    _pack: Pack
+    _force: bool
+    _progress: Progress | None
+
+    def __post_init__(self) -> None:
+        self._engine, self._model, self._embedded = self._packs.engine(self._pack), self._pack.id, 0
         self._stuck: dict[int, str] = {}
-        self._embedded = 0
 
     def run(self) -> Move:
         after = 0

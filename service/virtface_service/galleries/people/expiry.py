@@ -21,8 +21,7 @@ def erase_expired(database: Database, stop: threading.Event | None = None, *, on
     """Returns how many. Who is due is read under the gallery's lock, so of several replicas just one erases each."""
     stop, count = stop or threading.Event(), 0
     with database.reading() as connection:
-        meant = (row for row in gallery_rows.listed(connection) if only in (None, row.name))
-        due = [row for row in meant if person_rows.expired(connection, row, 1)]
+        due = [row for row in gallery_rows.listed(connection, only=only) if person_rows.expired(connection, row, 1)]
     try:
         for gallery in due:
             with suppress(NotFound):

@@ -1,6 +1,6 @@
 """The steps of a write to people. Each needs the gallery's lock, and logs its change."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -86,14 +86,14 @@ def merge(connection: Connection, gallery: GalleryRow, source: PersonRow, target
     return merged
 
 
+def patched(person: PersonRow, patch: Mapping[str, Any]) -> PersonRow:
+    return replace(person, metadata=validation.metadata(merge_patch(person.metadata, patch)))
+
+
 def merge_patch(target: Any, patch: Any) -> Any:
     """RFC 7396."""
     if not isinstance(patch, dict):
         return patch
-    merged = dict(target) if isinstance(target, dict) else {}
-    for key, value in patch.items():
-        if value is None:
-            merged.pop(key, None)
-        else:
-            merged[key] = merge_patch(merged.get(key), value)
-    return merged
+    old = target if isinstance(target, dict) else {}
+    new = {key: merge_patch(old.get(key), value) for key, value in patch.items()}
+    return {key: value for key, value in (old | new).items() if patch.get(key, True) is not None}

@@ -4,7 +4,8 @@ import json
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import cast
 
@@ -16,11 +17,9 @@ from virtface_service.answers import Duplicate, FindingCounts, Mislabelled, Poor
 from virtface_service.audit import audit
 from virtface_service.galleries.base import validation
 from virtface_service.galleries.base.finding import retried, still_same
-from virtface_service.galleries.base.indexes import Indexes
 from virtface_service.galleries.base.use_case import UseCase
 from virtface_service.galleries.review.scan import Scan, scan
 from virtface_service.jobs import check_wanted
-from virtface_service.packs_in_use import PacksInUse
 from virtface_service.store import dismissal_rows, face_rows, person_rows
 from virtface_service.store.database import Database
 from virtface_service.store.dismissal_rows import FaceKind, Finding
@@ -32,9 +31,9 @@ _SCANS_KEPT = 4
 _ID = re.compile(r"duplicate-[0-9a-f]{12}-(\d{1,18})-(\d{1,18})|(mislabelled|poor)-[0-9a-f]{12}-(\d{1,18})")
 
 
+@dataclass
 class Reviewer(UseCase):
-    def __init__(self, database: Database, packs: PacksInUse, indexes: Indexes) -> None:
-        super().__init__(database, packs, indexes)
+    def __post_init__(self) -> None:
         self._places = threading.Semaphore(_MOST_AT_ONCE)
         self._scanning = threading.Lock()
         self._scans: dict[tuple[object, ...], Scan] = {}
@@ -45,7 +44,7 @@ class Reviewer(UseCase):
     ) -> Review:
         """`limit` holds for each of the three lists. With `dismissed` they hold what is otherwise left out."""
         limit = validation.count(limit, "limit", validation.LONGEST_PAGE)
-        gallery = self._find(name)
+        gallery = self.find(name)
         key = (gallery.id, gallery.stamp, gallery.pack, gallery.fmr, gallery.retention_days)
         if (found := self._scans.get(key)) is None:
             with self._turn():
@@ -73,15 +72,12 @@ class Reviewer(UseCase):
         """A scan holds a copy of the gallery's embeddings, so there is one at a time."""
         if not self._places.acquire(blocking=False):
             raise Overloaded("Several reviews are waiting already. Nothing was done; try again shortly.")
-        try:
+        with ExitStack() as held:
+            held.callback(self._places.release)
             while not self._scanning.acquire(timeout=0.1):
                 check_wanted()
-            try:
-                yield
-            finally:
-                self._scanning.release()
-        finally:
-            self._places.release()
+            held.callback(self._scanning.release)
+            yield
 
 
 def _answer(database: Database, gallery: GalleryRow, found: Scan, limit: int, of_dismissed: bool) -> Review:

@@ -3,11 +3,12 @@
 import json
 from dataclasses import dataclass
 
+import faiss
 import numpy as np
 
 from virtface_models.errors import InvalidRequest
 from virtface_models.faces import Defects, Floats
-from virtface_models.labelled.neighbours import Ids, links_above
+from virtface_models.labelled.neighbours import Ids, Links, links_above
 from virtface_models.labelled.suspects import Suspects, find_suspects
 from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.decide import Decision, decide
@@ -15,8 +16,7 @@ from virtface_models.pipeline.pair_rule import PairRule
 from virtface_models.terminal import Progress
 from virtface_service.galleries.base.finding import still_same
 from virtface_service.galleries.base.variety import relief_among
-from virtface_service.index.neighbours import in_turn
-from virtface_service.jobs import check_wanted
+from virtface_service.jobs import check_wanted, on_photo_thread
 from virtface_service.store import face_rows
 from virtface_service.store.database import Database
 from virtface_service.store.gallery_rows import GalleryRow
@@ -72,6 +72,19 @@ def scan(database: Database, gallery: GalleryRow, pack: Pack, progress: Progress
     measured = false_matches(vectors, people, rule, decision.threshold, trusted)
     poor = sorted(poorness, key=poorness.__getitem__, reverse=True)
     return Scan(numbers, people, suspects, poor, decision, measured)
+
+
+def in_turn(these: Floats, those: Floats, threshold: float) -> Links:
+    """Scores a tile of faces as a server must: on one core, and in its turn among the photos."""
+
+    def score() -> Links:
+        faiss.omp_set_num_threads(1)
+        index = faiss.IndexFlatIP(those.shape[1])
+        index.add(those)
+        ends, scores, columns = index.range_search(these, threshold)
+        return Links(np.repeat(np.arange(len(these)), np.diff(ends.astype(np.int64))), columns, scores)
+
+    return on_photo_thread(score)
 
 
 def false_matches(vectors: Floats, people: Ids, rule: PairRule, threshold: float, rows: Ids) -> tuple[int, int]:

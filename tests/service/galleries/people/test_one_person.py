@@ -56,9 +56,8 @@ def test_of_two_people_who_race_for_one_id_only_one_gets_it(site, other, face):
 def test_a_covered_face_may_be_less_alike_unless_faces_must_be_unique(old_pack):
     def stored(similarity, **defects):
         vector = np.float32([similarity, (1 - similarity**2) ** 0.5])
-        return Owner(
-            "", None, "", vector, 1, f'{{"defects": "{Defects(**defects).to_bytes().hex()}"}}', "", True, False
-        )
+        found = f'{{"defects": "{Defects(**defects).to_bytes().hex()}"}}'
+        return Owner(vector, "", 1, found, True, "", None, "", False)
 
     new = [stored(0.15), stored(0.15, mouth=0.9)]
     refused = [bool(outsiders(old_pack, [stored(1)], [each], unique=u)) for u in (False, True) for each in new]

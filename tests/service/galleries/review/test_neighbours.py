@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from virtface_models.labelled.neighbours import links_above, nearest_links
-from virtface_service.index.neighbours import in_turn
+from virtface_service.galleries.review.scan import in_turn
 
 ROWS = 2200  # More than a tile.
 
