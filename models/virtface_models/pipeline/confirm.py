@@ -27,6 +27,7 @@ _OVERSHOOT = 1.7
 # Up to this tilt, one look at the expected angle does as well as levelling step by step.
 _SLIGHT = math.radians(10)
 _MOST_LOOKS = 4
+_FILLS = 0.92
 
 
 def confirm(
@@ -63,6 +64,15 @@ def near_look(photo: Photo, detector: Detector, guess: Sighting) -> Sighting | N
     step = complex(guess.size / _NEAR_FACE_SIZE)
     where = Placement(guess.center - step * complex(_NEAR_SIDE, _NEAR_SIDE) / 2, step)
     return _seen_again(photo, detector, guess, where, _NEAR_SIDE)
+
+
+def steadied(photo: Photo, detector: Detector, face: Sighting) -> Sighting:
+    """Without the head's outline the landmarks waver, so a face that fills the frame gets the mean of three looks."""
+    if face.size < _FILLS * math.sqrt(photo.width * photo.height) or not face.stands_at(0):
+        return face
+    looks = [face, *filter(None, (near_look(photo, detector, face), _levelled(photo, detector, face, face.roll)))]
+    points = zip(*(look.landmarks for look in looks), strict=True)
+    return face._replace(landmarks=tuple(sum(point) / len(looks) for point in points))
 
 
 def _glance(photo: Photo, detector: Detector, guess: Sighting, *, any_way: bool) -> list[int]:

@@ -26,7 +26,7 @@ from virtface_models.imaging.photo import Photo
 from virtface_models.imaging.views import View
 from virtface_models.options import PhotoOptions
 from virtface_models.pipeline.choose import outranked
-from virtface_models.pipeline.confirm import ACCEPTED, LEVEL, NEARLY_SURE, SURE, confirm
+from virtface_models.pipeline.confirm import ACCEPTED, LEVEL, NEARLY_SURE, SURE, confirm, steadied
 from virtface_models.pipeline.second_look import vouched_for
 
 _LEAST_PIXELS, _CHEAP_PIXELS, _OVERVIEW_PIXELS, _FINEST_PIXELS = 128**2, 320**2, 420_000, 13_000_000
@@ -71,6 +71,7 @@ def find_faces(photo: Photo, overview: View, detector: Detector, most: int, want
         search.reconsider()
         if not search.faces:
             search.scan_softened(overview)
+        search.faces = [steadied(photo, detector, face) for face in search.faces]
     if wanted.face and not search.faces and (wanted.min_face or wanted.search == "quick"):
         raise NoFace(_none_wanted(wanted))
     return search.faces
