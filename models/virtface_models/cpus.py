@@ -2,7 +2,6 @@
 
 import math
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,8 +14,14 @@ def available_cpus() -> int:
 
 def cgroup_quotas(mount: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> list[float]:
     """In cores. A limit on any group above ours binds us too."""
-    quotas = []
-    for group in _groups(mount, membership):
+    groups, quotas = [], []
+    with suppress(OSError):
+        for line in membership.read_text().splitlines():
+            controllers, _, path = line.partition(":")[2].partition(":")
+            if not controllers or "cpu" in controllers.split(","):
+                own = Path(path.lstrip("/"))
+                groups += [mount / ("cpu" if controllers else "") / group for group in (own, *own.parents)]
+    for group in groups:
         # An unlimited group says "max" in version 2 and -1 in version 1.
         with suppress(OSError, ValueError, ZeroDivisionError):
             quota, period = (group / "cpu.max").read_text().split()
@@ -25,15 +30,3 @@ def cgroup_quotas(mount: Path = Path("/sys/fs/cgroup"), membership: Path = Path(
             quota, period = ((group / f"cpu.cfs_{name}_us").read_text() for name in ("quota", "period"))
             quotas.append(int(quota) / int(period))
     return [quota for quota in quotas if quota > 0]
-
-
-def _groups(mount: Path, membership: Path) -> Iterator[Path]:
-    try:
-        lines = membership.read_text().splitlines()
-    except OSError:
-        return
-    for line in lines:
-        controllers, _, path = line.partition(":")[2].partition(":")
-        if not controllers or "cpu" in controllers.split(","):
-            own = Path(path.lstrip("/"))
-            yield from (mount / ("cpu" if controllers else "") / group for group in (own, *own.parents))

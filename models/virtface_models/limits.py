@@ -45,19 +45,24 @@ class Budget:
         self._next_in_line = threading.Lock()
         self._returned = threading.Condition()
 
-    @contextmanager
-    def reserve(self, share: int = 1) -> Iterator[None]:
-        """Asking for more than the whole budget means running alone."""
-        share = min(share, self._total)
+    def take(self, share: int) -> None:
         with self._next_in_line, self._returned:
             self._returned.wait_for(lambda: self._free >= share)
             self._free -= share
+
+    def give_back(self, share: int) -> None:
+        with self._returned:
+            self._free += share
+            self._returned.notify()
+
+    @contextmanager
+    def reserve(self, share: int = 1) -> Iterator[None]:
+        """Asking for more than the whole budget means running alone."""
+        self.take(share := min(share, self._total))
         try:
             yield
         finally:
-            with self._returned:
-                self._free += share
-                self._returned.notify()
+            self.give_back(share)
 
 
 _budgets: WeakSet[Budget] = WeakSet()

@@ -36,15 +36,11 @@ class CalibrationResult:
     warnings: list[str]
 
     def to_json(self) -> dict[str, Any]:
-        extrapolated = self.calibration.is_extrapolated
-        return {
-            "calibration": self.calibration.summary(),
-            "thresholds": [
-                {"fmr": fmr, "extrapolated": extrapolated(rates.threshold), **rates.to_json()}
-                for fmr, rates in self.rates.items()
-            ],
-            "warnings": self.warnings,
-        }
+        thresholds = [
+            {"fmr": fmr, "extrapolated": self.calibration.is_extrapolated(rates.threshold), **rates.to_json()}
+            for fmr, rates in self.rates.items()
+        ]
+        return {"calibration": self.calibration.summary(), "thresholds": thresholds, "warnings": self.warnings}
 
 
 def calibrate(

@@ -50,17 +50,13 @@ class FrameRate:
 class LivenessRates:
     threshold: float
     bpcer: FrameRate
+    apcer: FrameRate
+    """That of the most successful kind of attack, as the standard asks."""
     apcer_by_kind: dict[str, FrameRate]
     skipped: list[tuple[Path, str]]
 
-    @property
-    def apcer(self) -> FrameRate:
-        """That of the most successful kind of attack, as the standard asks."""
-        return max(self.apcer_by_kind.values(), key=lambda kind: (kind.rate, kind.high))
-
     def to_json(self) -> dict[str, Any]:
-        skipped = [{"path": str(path), "reason": reason} for path, reason in self.skipped]
-        return asdict(self) | {"apcer": asdict(self.apcer), "skipped": skipped}
+        return asdict(self) | {"skipped": [{"path": str(path), "reason": reason} for path, reason in self.skipped]}
 
     def lines(self) -> list[str]:
         kinds = self.apcer_by_kind if len(self.apcer_by_kind) > 1 else {}
@@ -102,7 +98,8 @@ def measure_liveness(
     if not of_live or not of_kind:
         raise InvalidRequest(f"{attacks if of_live else live} holds no frame that can be read.")
     by_kind = {kind: frame_rate(verdicts, live=False) for kind, verdicts in of_kind.items()}
-    return LivenessRates(engine.liveness_threshold, frame_rate(of_live, live=True), by_kind, skipped)
+    worst = max(by_kind.values(), key=lambda kind: (kind.rate, kind.high))
+    return LivenessRates(engine.liveness_threshold, frame_rate(of_live, live=True), worst, by_kind, skipped)
 
 
 def frame_rate(verdicts: Sequence[Verdict], *, live: bool) -> FrameRate:

@@ -19,17 +19,11 @@ _CHUNK = 4096
 class Rate:
     """`low` and `high` bound the true rate with 95% confidence."""
 
+    value: float | None
     errors: int
     pairs: int
     low: float
     high: float
-
-    @property
-    def value(self) -> float | None:
-        return self.errors / self.pairs if self.pairs else None
-
-    def to_json(self) -> dict[str, Any]:
-        return {"rate": self.value, "low": self.low, "high": self.high, "errors": self.errors, "pairs": self.pairs}
 
 
 @dataclass(frozen=True)
@@ -39,8 +33,10 @@ class ErrorRates:
     misses: Rate
 
     def to_json(self) -> dict[str, Any]:
-        rates = {"false_matches": self.false_matches.to_json(), "misses": self.misses.to_json()}
-        return {"threshold": self.threshold, **rates}
+        return {"threshold": self.threshold} | {
+            name: {"rate": rate.value, "low": rate.low, "high": rate.high, "errors": rate.errors, "pairs": rate.pairs}
+            for name, rate in (("false_matches", self.false_matches), ("misses", self.misses))
+        }
 
 
 class Resampled(NamedTuple):
@@ -55,11 +51,12 @@ class Resampled(NamedTuple):
 
     def rate(self) -> Rate:
         if not self.pairs[0]:
-            return Rate(0, 0, 0.0, 1.0)
+            return Rate(None, 0, 0, 0.0, 1.0)
         low, high = np.quantile(self.shares(), [0.025, 0.975]).tolist()
         # Resampling cannot show an error that never happened. The rule of three bounds those.
         unseen = min(1.0, 3 / self.trials)
-        return Rate(round(self.errors[0]), round(self.pairs[0]), min(low, 1 - unseen), max(high, unseen))
+        errors, pairs = round(self.errors[0]), round(self.pairs[0])
+        return Rate(errors / pairs, errors, pairs, min(low, 1 - unseen), max(high, unseen))
 
 
 def error_rates(embeddings: Floats, labels: Labels, threshold: float, discount: Discount | None = None) -> ErrorRates:

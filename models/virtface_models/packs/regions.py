@@ -88,4 +88,4 @@ def _posteriors(vectors: NDArray[np.floating], centres: _Doubles, weights: _Doub
 def _arrays(regions: Regions) -> tuple[_Doubles, _Doubles]:
     """The centres, and the same in the few dimensions that they span."""
     centres = np.array(regions.centres)
-    return centres, np.linalg.qr(centres.T, mode="r").T
+    return centres, np.linalg.qr(centres.T).R.T

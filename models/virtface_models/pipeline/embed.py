@@ -15,11 +15,8 @@ _BATCH = 32
 
 class Embedder:
     def __init__(self, pack: Pack, *, device: str, threads: int, exact: bool = False) -> None:
-        self._pack = pack
-        self._input = pack.manifest.input
-        self.network = embedder_network(
-            pack.graph, (3, self._input.size, self._input.size), device, threads, exact=exact
-        )
+        self._pack, self._input, size = pack, pack.manifest.input, pack.manifest.input.size
+        self.network = embedder_network(pack.graph, (3, size, size), device, threads, exact=exact)
 
     def __call__(self, crops: Sequence[Image.Image]) -> Floats:
         vectors = np.empty((len(crops), self._pack.dimension), np.float32)

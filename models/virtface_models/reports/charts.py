@@ -4,16 +4,13 @@ import io
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 from numpy.typing import ArrayLike
 
 from virtface_models.reports.figure_table import rate_text
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _GREY = "#7d8597"  # readable on the light page and on the dark
 
@@ -84,7 +81,7 @@ def line_chart(
     ).format(title, *figure.get_size_inches() * 72, Markup(shapes))
 
 
-def _scale(axes: "Axes", which: str, axis: Axis) -> None:
+def _scale(axes: Any, which: str, axis: Axis) -> None:
     from matplotlib.ticker import FuncFormatter, NullLocator
 
     ticks = getattr(axes, f"{which}axis")

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from virtface_models.evaluation.comparison import Comparison
 from virtface_models.evaluation.evaluate import Evaluation, pair_discount
-from virtface_models.evaluation.scores import Doubles, ScoreCounts, ScoredPair, hardest_pairs
+from virtface_models.evaluation.scores import ScoreCounts, ScoredPair, hardest_pairs
 from virtface_models.labelled.embedded import LabelledFaces
 from virtface_models.reports.charts import Axis, histogram, line_chart
 from virtface_models.reports.findings import comparison_table, evaluation_tables, summary
@@ -29,7 +29,7 @@ def write_report(path: Path, result: Evaluation | Comparison) -> None:
     curves = {name: each.all_pairs or each.counts for name, each in named.items()}
     figures = comparison_table(result)
     parts = [heading(figures.title), table(figures.header, figures.rows)]
-    parts.append(side_by_side([roc_chart(curves), det_chart(curves)]))
+    parts.append(side_by_side([rate_chart(curves), rate_chart(curves, det=True)]))
     for name, evaluation in named.items():
         parts += [heading(name, level=1), *_parts(evaluation)]
     write_page(path, f"Comparison of {len(named)} models", parts)
@@ -41,23 +41,16 @@ def score_histogram(title: str, counts: ScoreCounts, marks: Mapping[str, float] 
     return histogram(title, groups, x=Axis("Similarity"), marks=marks)
 
 
-def roc_chart(curves: Mapping[str, ScoreCounts]) -> Markup:
-    lines = {name: _rates(counts) for name, counts in curves.items()}
-    up = Axis("Same person accepted", percent=True, high=1)
-    return line_chart("ROC: higher is better", lines, x=Axis("False-match rate", log=True, high=1), y=up)
-
-
-def det_chart(curves: Mapping[str, ScoreCounts]) -> Markup:
-    rates = {name: _rates(counts) for name, counts in curves.items()}
-    lines = {name: (false_matches, 1 - accepted) for name, (false_matches, accepted) in rates.items()}
-    up = Axis("Same person missed", log=True, percent=True, high=1)
-    return line_chart("DET: lower is better", lines, x=Axis("False-match rate", log=True, high=1), y=up)
-
-
-def _rates(counts: ScoreCounts) -> tuple[Doubles, Doubles]:
-    _, accepted, false_matches = counts.sweep()
-    seen = false_matches > 0
-    return false_matches[seen] / max(counts.different_pairs, 1), accepted[seen] / max(counts.same_pairs, 1)
+def rate_chart(curves: Mapping[str, ScoreCounts], *, det: bool = False) -> Markup:
+    """The ROC, or the DET, which shows the misses on a logarithmic axis."""
+    lines = {}
+    for name, counts in curves.items():
+        _, same, different = counts.sweep()
+        accepted = same[different > 0] / max(counts.same_pairs, 1)
+        lines[name] = different[different > 0] / max(counts.different_pairs, 1), 1 - accepted if det else accepted
+    title = "DET: lower is better" if det else "ROC: higher is better"
+    up = Axis(f"Same person {'missed' if det else 'accepted'}", log=det, percent=True, high=1)
+    return line_chart(title, lines, x=Axis("False-match rate", log=True, high=1), y=up)
 
 
 def _parts(result: Evaluation) -> Iterator[Markup]:
@@ -67,7 +60,7 @@ def _parts(result: Evaluation) -> Iterator[Markup]:
         curves["Listed pairs"] = result.counts
     marks = {f"threshold {result.threshold:.3f}": result.threshold}
     histograms = [score_histogram(f"Scores of {name.lower()}", counts, marks) for name, counts in curves.items()]
-    yield side_by_side([roc_chart(curves), det_chart(curves), *histograms])
+    yield side_by_side([rate_chart(curves), rate_chart(curves, det=True), *histograms])
     for figures in evaluation_tables(result):
         yield heading(figures.title)
         yield table(figures.header, figures.rows)

@@ -10,48 +10,28 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from virtface_models.limits import Budget
 
-class _NativeCalls:
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self._entrance = threading.Lock()
-        self._ended = threading.Condition()
-        self._running = 0
-        self._exiting_thread: int | None = None
-
-    @contextmanager
-    def call(self) -> Iterator[None]:
-        with self._entrance, self._ended:
-            if self._exiting_thread not in (None, threading.get_ident()):
-                raise SystemExit  # ends a daemon thread quietly, a moment before Python would
-            self._running += 1
-        try:
-            yield
-        finally:
-            with self._ended:
-                self._running -= 1
-                self._ended.notify()
-
-    def pause(self) -> None:
-        self._entrance.acquire()
-        with self._ended:
-            self._ended.wait_for(lambda: not self._running)
-
-    def resume(self) -> None:
-        self._entrance.release()
-
-    def close(self) -> None:
-        self.pause()
-        self._exiting_thread = threading.get_ident()
-        self.resume()
+_ALL = 1 << 30
+_calls = Budget(_ALL)
+"""Each call holds one share, so whoever takes all has waited for them, and keeps new ones out."""
+_exiting_thread: list[int] = []
 
 
-_calls = _NativeCalls()
-native_call = _calls.call
-"""Surrounds each call that compiles or runs a network. It must not be nested."""
+@contextmanager
+def native_call() -> Iterator[None]:
+    """Surrounds each call that compiles or runs a network. It must not be nested."""
+    with _calls.reserve():
+        if _exiting_thread and threading.get_ident() not in _exiting_thread:
+            raise SystemExit  # ends a daemon thread quietly, a moment before Python would
+        yield
 
-atexit.register(_calls.close)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_calls.pause, after_in_parent=_calls.resume, after_in_child=_calls.reset)
+
+@atexit.register
+def _close() -> None:
+    with _calls.reserve(_ALL):
+        _exiting_thread.append(threading.get_ident())
+
+
+if hasattr(os, "register_at_fork"):  # In the child, every budget is full again.
+    os.register_at_fork(before=lambda: _calls.take(_ALL), after_in_parent=lambda: _calls.give_back(_ALL))

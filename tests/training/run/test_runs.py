@@ -11,6 +11,7 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from dataclasses import replace
 from unittest.mock import patch
 
 import httpx
@@ -31,6 +32,7 @@ from virtface_models.evaluation.scores import accepted_at
 from virtface_models.packs.catalog import load_pack
 from virtface_models.packs.manifest import name_hash
 from virtface_models.packs.pack import Pack
+from virtface_models.packs.regions import Regions
 from virtface_service.api.app import create_app
 from virtface_service.cli import app
 from virtface_service.settings import Settings
@@ -81,7 +83,7 @@ def crops(samples, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _no_charts(monkeypatch):
     """They take a second a run. The report's own tests and the whole command's draw them."""
-    for chart in ("line_chart", "histogram", "roc_chart", "score_histogram"):
+    for chart in ("line_chart", "histogram", "rate_chart", "score_histogram"):
         monkeypatch.setattr(report, chart, lambda *_, **__: "")
 
 
@@ -204,6 +206,12 @@ def test_a_fine_tune_that_changes_nothing_claims_no_gain_and_keeps_the_curves(cr
     assert "inherits those. Check them with `virtface calibrate`" in said
     assert "Serve it" not in said
     assert tuned.verdict in html.unescape((tmp_path / "run/report.html").read_text())
+
+    # The crowded regions are kept even where the thresholds are not.
+    regions = Regions(people=300, usual=0, sharpness=1, weights=[1], centres=[[0] * start.dimension])
+    bare = start.manifest.model_copy(update={"calibration": None, "regions": regions}).model_dump_json()
+    replace(read_checkpoint(tmp_path / "run"), starting_manifest=bare).write(tmp_path / "run/bare.pt")
+    assert export_pack(tmp_path / "run/bare.pt", tmp_path / "bare").manifest.regions == regions
 
     # As if the built-in recipe had changed since the run began.
     saved = read_checkpoint(tmp_path / "run")

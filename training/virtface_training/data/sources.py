@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from filelock import FileLock
@@ -14,8 +15,8 @@ from virtface_training.data.cache import CropSource, FaceSet, cached_faces
 from virtface_training.data.crops import FolderCrops, crop_check
 from virtface_training.data.recordio import RecordCrops
 from virtface_training.disk import writing_to
-from virtface_training.prepare.listing import list_people, state_of
-from virtface_training.prepare.preparation import prepare
+from virtface_training.prepare.ledger import stamp
+from virtface_training.prepare.preparation import list_people, prepare
 
 
 def open_faces(
@@ -33,10 +34,10 @@ def open_faces(
     home = cache_dir / hashlib.sha256(os.fsencode(source)).hexdigest()[:16]
     records = source if source.suffix == ".rec" else source / "train.rec"
     if records.is_file():
-        state = state_of([records, records.with_suffix(".idx")], aligned)
+        state = _state_of([records, records.with_suffix(".idx")], aligned)
     else:
         photos, loose = list_people(source)
-        state = state_of((path for _, path in photos), aligned, loose)
+        state = _state_of((path for _, path in photos), aligned, loose)
 
     def crops() -> CropSource:
         if records.is_file():
@@ -60,3 +61,10 @@ def open_faces(
         # Every RecordIO set numbers its people from zero.
         faces.namespace = f"{faces.fingerprint}/"
     return faces
+
+
+def _state_of(files: Iterable[Path], *settings: object) -> str:
+    digest = hashlib.sha256(ascii(settings).encode())
+    for file in files:
+        digest.update(b"%s\0%s\0" % (os.fsencode(file), stamp(file).encode()))
+    return digest.hexdigest()[:16]

@@ -23,6 +23,15 @@ _SCHEMA = f"""
 """
 
 
+def stamp(path: Path) -> str:
+    """Changes when the file does, without reading it. The last number tells a file that was unreadable before."""
+    try:
+        status = path.stat()
+    except OSError:
+        return "missing"
+    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_mode}"
+
+
 class Ledger:
     """A photo is known by its path under the source. Names are stored as bytes, since not all are valid text."""
 

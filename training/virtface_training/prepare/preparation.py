@@ -18,15 +18,14 @@ from virtface_models.errors import InvalidPack, InvalidRequest, Unavailable, Vir
 from virtface_models.faces import Floats
 from virtface_models.imaging.crops import encode_crop
 from virtface_models.labelled.bulk import each_result
-from virtface_models.labelled.folders import photo_files
+from virtface_models.labelled.folders import labelled_folder, photo_files
 from virtface_models.labelled.spreadsheets import csv_bytes
 from virtface_models.labelled.suspects import find_suspects
 from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.pair_rule import PairRule
 from virtface_models.terminal import Progress
 from virtface_training.disk import writing_to
-from virtface_training.prepare.ledger import LEDGER, Ledger
-from virtface_training.prepare.listing import list_people, stamp
+from virtface_training.prepare.ledger import LEDGER, Ledger, stamp
 
 _SAVE_SECONDS = 2
 _SHOWN = 5
@@ -125,6 +124,12 @@ def prepare(
         photo, reason = skipped[-1]
         raise InvalidRequest(f"None of the {len(skipped):,} files in {source} gave a face. Take {photo}: {reason}")
     return Prepared(target, len(counts), sum(counts), new, skipped, suspects, engine.notice)
+
+
+def list_people(root: Path) -> tuple[list[tuple[str, Path]], list[tuple[str, str]]]:
+    """Each person's photos, and the files that belong to nobody with that as their reason."""
+    photos, loose = labelled_folder(root)
+    return photos, [(file.name, "The file lies in no person's folder.") for file in loose if file.suffix != ".csv"]
 
 
 def _update(

@@ -11,7 +11,7 @@ from virtface_models.evaluation.scores import Labels, ScoreCounts
 from virtface_models.faces import Floats
 from virtface_models.packs.manifest import Manifest
 from virtface_models.reports.charts import Axis, histogram, line_chart
-from virtface_models.reports.evaluation import roc_chart, score_histogram
+from virtface_models.reports.evaluation import rate_chart, score_histogram
 from virtface_models.reports.page import heading, paragraph, side_by_side, table, write_page
 from virtface_training.recipes.settings import HeadSpec
 from virtface_training.run.checkpoint import Checkpoint
@@ -49,7 +49,7 @@ def write_report(
             f"two. A rate is listed if at least {_FEWEST_FALSE_MATCHES} false matches stand behind it."
         ),
         _miss_table(counts),
-        side_by_side([roc_chart(counts), *(score_histogram(f"Scores: {n.lower()}", c) for n, c in counts.items())]),
+        side_by_side([rate_chart(counts), *(score_histogram(f"Scores: {n.lower()}", c) for n, c in counts.items())]),
         heading("Training"),
         paragraph(f"{describe_pull(recipe.head)} Faces near 90° were not learnt, and are often mislabelled."),
         side_by_side([*_curves(read_log(folder.path)), angle_chart]),

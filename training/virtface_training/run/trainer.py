@@ -6,7 +6,6 @@ import signal
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -151,18 +150,13 @@ class Trainer:
                         log.add_progress(self.step, recipe.optimizer.rate * factor, deadline)
                 if batches.epochs_done(self.step) > batches.epochs_done(self.step - 1):
                     # Through on_leader, the others wait for it without a GPU collective timing out.
-                    world.on_leader(partial(self._measure_epoch, log))
+                    world.on_leader(lambda: log.add_epoch(self.step, self.validation.figures()) if log else None)
                 if due or last:
                     self._save()
                     saved_at = time.monotonic()
                 if last:
                     break
         return interrupted
-
-    def _measure_epoch(self, log: RunLog | None) -> None:
-        assert log is not None
-        accepted = self.validation.accepted(self.validation.embeddings())
-        log.add_epoch(self.step, accepted | self.validation.pair_accuracies())
 
     def _save(self) -> None:
         checkpoint = Checkpoint(

@@ -60,8 +60,9 @@ class Validation:
             figures["accepted_camera"] = accepted_at(embeddings["camera"].numpy(), self.labels, FMR, references=clean)
         return figures
 
-    def pair_accuracies(self) -> dict[str, float]:
-        figures = {}
+    def figures(self) -> dict[str, float]:
+        """Those of the held-out people, and the accuracy on each pair set."""
+        figures = self.accepted(self.embeddings())
         for name, (crops, same) in self._pair_sets.items():
             vectors = embed(self._learner.for_measuring(mirror=self._learner.recipe.pack.mirror), crops).numpy()
             figures[f"accuracy_{name}"] = float(fold_accuracies((vectors[0::2] * vectors[1::2]).sum(1), same).mean())
@@ -77,16 +78,14 @@ def class_means(learner: Learner, split: Split) -> Tensor:
     faces = faces[np.arange(len(faces)) - np.searchsorted(labels, labels) < 8]
     sums = torch.zeros(learner.classifier.vectors.shape)
     for part in np.array_split(faces, len(faces) // 1024 + 1):
-        sums.index_add_(
-            0, torch.from_numpy(split.labels[part] - shard.start), embed(learner.for_measuring(), split.read(part))
-        )
+        vectors = embed(learner.for_measuring(), split.read(part))
+        sums.index_add_(0, torch.from_numpy(split.labels[part] - shard.start), vectors)
     return functional.normalize(sums)
 
 
 def class_angles(learner: Learner, split: Split, class_vectors: Tensor) -> Floats:
     """In degrees, for a thousand training faces."""
     faces = np.random.default_rng(0).permutation(split.training)[:1000]
-    cosines = functional.cosine_similarity(
-        embed(learner.for_measuring(), split.read(faces)), class_vectors[split.labels[faces]]
-    )
+    vectors = embed(learner.for_measuring(), split.read(faces))
+    cosines = functional.cosine_similarity(vectors, class_vectors[split.labels[faces]])
     return cosines.clamp(-1, 1).acos().rad2deg().numpy()
