@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.table import Options, Row
 from virtface_models import FaceEngine
 from virtface_models.evaluation.calibrate import calibrate
-from virtface_models.evaluation.evaluate import evaluate
+from virtface_models.evaluation.evaluate import Evaluation
 from virtface_models.evaluation.rates import error_rates
 from virtface_models.labelled.embedded import LabelledFaces, embed_labelled
 from virtface_models.labelled.pairs import PairList, read_pairs
@@ -48,7 +48,7 @@ def rows(options: Options) -> Iterator[Row]:
 def _figures(pairs: PairList) -> Iterator[Figure]:
     engine = FaceEngine("sface")
     faces = embed_labelled(engine, pairs.photos)
-    result = evaluate(engine.pack, faces, replace(pairs, people_known=False)).to_json()
+    result = Evaluation(engine.pack, faces, replace(pairs, people_known=False)).to_json()
     yield _accuracy(engine.pack, result["accuracy"], least=0.991, tolerance=0.002)
 
     # The shipped curves were measured on the names from A to J.
@@ -61,7 +61,7 @@ def _figures(pairs: PairList) -> Iterator[Figure]:
 
     for name in ALL_BUNDLED:
         engine = FaceEngine(name)
-        result = evaluate(engine.pack, embed_labelled(engine, pairs.photos), pairs).to_json()
+        result = Evaluation(engine.pack, embed_labelled(engine, pairs.photos), pairs).to_json()
         yield _accuracy(engine.pack, result["accuracy"], least=0.96, tolerance=0.004)
         yield Figure(f"{name}, all pairs: accepted at 0.001", result["all_pairs"]["tar_at_fmr"]["0.001"], 0.65)
         for fmr in RATES:

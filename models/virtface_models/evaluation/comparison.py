@@ -20,13 +20,19 @@ _RATES = (1e-4, 1e-3, 1e-2)
 _STUDENTS_T = 2.262
 
 
-@dataclass(frozen=True)
 class Comparison:
-    evaluations: list[Evaluation]
-    fmr: float | None
-    """The rate at which accepted pairs are compared. None where people are unknown, so that accuracies are."""
-    differences: list[Difference]
-    """One for each evaluation after the first."""
+    """Each evaluation against the first. Without `fmr`, at the strictest usual rate that these photos can measure."""
+
+    def __init__(self, evaluations: list[Evaluation], fmr: float | None = None) -> None:
+        first, *others = self.evaluations = evaluations
+        self.fmr: float | None = None
+        """The rate at which accepted pairs are compared. None where people are unknown, so that accuracies are."""
+        if first.all_pairs is None:
+            self.differences = [_over_folds(first, other) for other in others]
+        else:
+            pairs, before, labels = first.all_pairs.different_pairs, first.faces.embeddings, first.faces.labels
+            self.fmr = fmr or next((rate for rate in _RATES if rate * pairs >= ENOUGH_ERRORS), _RATES[-1])
+            self.differences = [accepted_difference(before, each.faces.embeddings, labels, self.fmr) for each in others]
 
     def to_json(self) -> dict[str, Any]:
         first, *others = self.evaluations
@@ -37,17 +43,6 @@ class Comparison:
             for other, found in zip(others, self.differences, strict=True)
         ]
         return {"models": [evaluation.to_json() for evaluation in self.evaluations], "differences": differences}
-
-
-def compare_packs(evaluations: list[Evaluation], fmr: float | None = None) -> Comparison:
-    """Without `fmr`, at the strictest usual rate that these photos can measure."""
-    first, *others = evaluations
-    if first.all_pairs is None:
-        return Comparison(evaluations, None, [_over_folds(first, other) for other in others])
-    pairs, faces = first.all_pairs.different_pairs, first.faces
-    fmr = fmr or next((rate for rate in _RATES if rate * pairs >= ENOUGH_ERRORS), _RATES[-1])
-    differences = [accepted_difference(faces.embeddings, other.faces.embeddings, faces.labels, fmr) for other in others]
-    return Comparison(evaluations, fmr, differences)
 
 
 def _over_folds(first: Evaluation, second: Evaluation) -> Difference:

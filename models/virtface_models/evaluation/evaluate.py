@@ -12,8 +12,7 @@ import numpy as np
 
 from virtface_models.errors import InvalidRequest
 from virtface_models.evaluation.rates import ErrorRates, error_rates
-from virtface_models.evaluation.scores import Discount, Doubles, ScoreCounts, fold_accuracies
-from virtface_models.faces import Floats
+from virtface_models.evaluation.scores import Discount, ScoreCounts, fold_accuracies
 from virtface_models.labelled.embedded import LabelledFaces
 from virtface_models.labelled.pairs import Pair, PairList
 from virtface_models.packs.pack import Pack
@@ -35,33 +34,54 @@ class GroupRates:
     rates: ErrorRates
 
 
-@dataclass(frozen=True)
 class Evaluation:
-    pack: Pack
-    faces: LabelledFaces
-    listed: bool
-    """Whether the pairs come from a list. Without one they are drawn from the folders."""
-    pairs: list[Pair]
-    scores: Floats
-    """NaN for a pair that could not be compared."""
-    counts: ScoreCounts
-    folds: Doubles
-    all_pairs: ScoreCounts | None
-    """None where only the listed pairs say who is who."""
-    at_pack_thresholds: dict[float, ErrorRates]
-    threshold: float
-    """The one at which groups are compared and errors are shown."""
-    raised: bool
-    """Whether the pair rule raises `threshold`. One that the user gave stays as it is."""
-    groups: dict[str, GroupRates]
+    """`groups` maps people to groups. `fmr` or `threshold` sets the threshold at which those are compared."""
 
-    @property
-    def accuracy(self) -> float:
-        return float(self.folds.mean())
+    def __init__(
+        self,
+        pack: Pack,
+        faces: LabelledFaces,
+        pair_list: PairList | None = None,
+        *,
+        groups: Mapping[str, str] | None = None,
+        fmr: float | None = None,
+        threshold: float | None = None,
+    ) -> None:
+        wanted = check_rate("fmr", DEFAULT_FMR if fmr is None else fmr)
+        if not faces.found.any():
+            reason = f" {faces.skipped[0][0]}: {faces.skipped[0][1]}" if faces.skipped else ""
+            raise InvalidRequest(f"No photo gave a face. For ready crops, add --aligned.{reason}")
+        self.pack, self.faces, self.listed = pack, faces, pair_list is not None
+        self.undetected = len(faces.skipped) if self.listed else int((~faces.found).sum())
 
-    @property
-    def undetected(self) -> int:
-        return len(self.faces.skipped) if self.listed else int((~self.faces.found).sum())
+        self.pairs = pair_list.pairs if pair_list else _drawn_pairs(faces)
+        vectors = dict(zip(faces.paths, faces.embeddings, strict=True))
+        scores = [vectors[a] @ vectors[b] if a in vectors and b in vectors else np.nan for a, b, _ in self.pairs]
+        self.scores, same = np.array(scores, np.float32), np.array([pair.same for pair in self.pairs])
+        self.counts, self.folds = ScoreCounts.of_pairs(self.scores, same), fold_accuracies(self.scores, same)
+        self.accuracy = float(self.folds.mean())
+        self.all_pairs = _all_pairs(faces) if pair_list is None or pair_list.people_known else None
+        """None where only the listed pairs say who is who."""
+
+        self.raised = pack.calibration is not None and threshold is None
+        """Whether the pair rule raises `threshold`. One that the user gave stays as it is."""
+        if pack.calibration or threshold is not None:
+            self.threshold = decide(pack, fmr=wanted, threshold=threshold).threshold
+        else:
+            self.threshold = (self.all_pairs or self.counts).threshold_at(wanted)
+        self.at_pack_thresholds: dict[float, ErrorRates] = {}
+        if self.all_pairs and pack.calibration:
+            discount = pair_discount(pack, faces)
+            for rate in sorted({*_PACK_RATES, wanted}, reverse=True):
+                at = pack.calibration.threshold_for(rate)
+                self.at_pack_thresholds[rate] = error_rates(faces.embeddings, faces.labels, at, discount)
+        names = [groups.get(person, "(no group)") for person in faces.people] if groups and self.all_pairs else []
+        self.groups = {name: self._within(faces.where([own == name for own in names])) for name in sorted(set(names))}
+
+    def _within(self, group: LabelledFaces) -> GroupRates:
+        discount = pair_discount(self.pack, group) if self.raised else None
+        rates = error_rates(group.embeddings, group.labels, self.threshold, discount)
+        return GroupRates(len(set(group.people)), len(group.paths), int((~group.found).sum()), rates)
 
     def to_json(self) -> dict[str, Any]:
         headline = self.counts if self.listed or self.all_pairs is None else self.all_pairs
@@ -89,52 +109,6 @@ class Evaluation:
             },
             "skipped": self.faces.skipped_json(),
         }
-
-
-def evaluate(
-    pack: Pack,
-    faces: LabelledFaces,
-    pair_list: PairList | None = None,
-    *,
-    groups: Mapping[str, str] | None = None,
-    fmr: float | None = None,
-    threshold: float | None = None,
-) -> Evaluation:
-    """`groups` maps people to groups. `fmr` or `threshold` sets the threshold at which those are compared."""
-    wanted = check_rate("fmr", DEFAULT_FMR if fmr is None else fmr)
-    if not faces.found.any():
-        reason = f" {faces.skipped[0][0]}: {faces.skipped[0][1]}" if faces.skipped else ""
-        raise InvalidRequest(f"No photo gave a face. For ready crops, add --aligned.{reason}")
-    pairs = pair_list.pairs if pair_list else _drawn_pairs(faces)
-    vectors, same = dict(zip(faces.paths, faces.embeddings, strict=True)), np.array([pair.same for pair in pairs])
-    scores = np.array([vectors[a] @ vectors[b] if a in vectors and b in vectors else np.nan for a, b, _ in pairs], "f")
-    counts = ScoreCounts.of_pairs(scores, same)
-    all_pairs = _all_pairs(faces) if pair_list is None or pair_list.people_known else None
-    raised = pack.calibration is not None and threshold is None
-    if pack.calibration or threshold is not None:
-        threshold = decide(pack, fmr=wanted, threshold=threshold).threshold
-    else:
-        threshold = (all_pairs or counts).threshold_at(wanted)
-    at_pack_thresholds = {}
-    if all_pairs and pack.calibration:
-        discount = pair_discount(pack, faces)
-        for rate in sorted({*_PACK_RATES, wanted}, reverse=True):
-            at = pack.calibration.threshold_for(rate)
-            at_pack_thresholds[rate] = error_rates(faces.embeddings, faces.labels, at, discount)
-    return Evaluation(
-        pack=pack,
-        faces=faces,
-        listed=pair_list is not None,
-        pairs=pairs,
-        scores=scores,
-        counts=counts,
-        folds=fold_accuracies(scores, same),
-        all_pairs=all_pairs,
-        at_pack_thresholds=at_pack_thresholds,
-        threshold=threshold,
-        raised=raised,
-        groups=_by_group(faces, groups, threshold, pack if raised else None) if groups and all_pairs else {},
-    )
 
 
 def pair_discount(pack: Pack, faces: LabelledFaces) -> Discount:
@@ -177,16 +151,3 @@ def _all_pairs(faces: LabelledFaces) -> ScoreCounts | None:
     sizes = np.bincount(faces.labels)
     counts = replace(counts, failures=int((sizes * (sizes - 1) // 2).sum()) - counts.same_pairs)
     return counts if counts.same_pairs else None
-
-
-def _by_group(
-    faces: LabelledFaces, groups: Mapping[str, str], threshold: float, raised_by: Pack | None
-) -> dict[str, GroupRates]:
-    names = [groups.get(person, "(no group)") for person in faces.people]
-    by_group = {}
-    for name in sorted(set(names)):
-        part = faces.where([own == name for own in names])
-        discount = pair_discount(raised_by, part) if raised_by else None
-        rates = error_rates(part.embeddings, part.labels, threshold, discount)
-        by_group[name] = GroupRates(len(set(part.people)), len(part.paths), int((~part.found).sum()), rates)
-    return by_group

@@ -2,26 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from string import Template
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from virtface_models.faces import Pixels
 from virtface_models.imaging.crops import crop_url
 
-_PAGE = Markup("""<!doctype html>
-<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
-<title>{title}</title><style>{style}</style></head>
-<body><main><h1>{title}</h1>
-{body}
-</main></body></html>
-""")
-
 
 def write_page(path: Path, title: str, parts: Iterable[Markup]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    style = Markup(Path(__file__).with_name("page.css").read_text(encoding="utf-8"))
-    page = _PAGE.format(title=title, style=style, body=Markup("\n").join(parts))
+    template = Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
+    page = template.substitute(title=escape(title), body=Markup("\n").join(parts))
     path.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 

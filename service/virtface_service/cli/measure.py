@@ -59,8 +59,8 @@ def evaluate_command(
     Example: virtface evaluate --model sface --images lfw --pairs pairs.txt --report lfw.html
     """
     from virtface_models.engine import FaceEngine
-    from virtface_models.evaluation.comparison import compare_packs
-    from virtface_models.evaluation.evaluate import evaluate
+    from virtface_models.evaluation.comparison import Comparison
+    from virtface_models.evaluation.evaluate import Evaluation
     from virtface_models.evaluation.liveness import measure_liveness
     from virtface_models.labelled.groups import read_groups
     from virtface_models.labelled.pairs import read_pairs
@@ -104,8 +104,8 @@ def evaluate_command(
     decide(engines[0].pack, fmr=fmr, threshold=0 if threshold is None else threshold)
 
     sets = ((engine.pack, _embedded(engine, photos, face, aligned)) for engine in engines)
-    results = [evaluate(*each, pair_list, groups=group_of, fmr=fmr, threshold=threshold) for each in sets]
-    comparison = compare_packs(results, fmr) if len(results) > 1 else None
+    results = [Evaluation(*each, pair_list, groups=group_of, fmr=fmr, threshold=threshold) for each in sets]
+    comparison = Comparison(results, fmr) if len(results) > 1 else None
     if as_json:
         say_json((comparison or results[0]).to_json() | {"people_trained_on": seen})
     else:
@@ -216,8 +216,8 @@ def quantize_command(
 
     from virtface_models.engine import FaceEngine
     from virtface_models.evaluation.calibrate import recalibrate
-    from virtface_models.evaluation.comparison import compare_packs
-    from virtface_models.evaluation.evaluate import evaluate
+    from virtface_models.evaluation.comparison import Comparison
+    from virtface_models.evaluation.evaluate import Evaluation
     from virtface_models.labelled.folders import person_name
     from virtface_models.packs.pack import require_empty
     from virtface_models.packs.quantizing import RANGE_FACES, check_quantizable, quantize
@@ -232,7 +232,7 @@ def quantize_command(
     photos = list(compress(photos, _unseen([original], [person for person, _ in photos])[0]))
     engine = FaceEngine(original)
     faces = _embedded(engine, photos, face, aligned)
-    before = evaluate(original, faces, fmr=fmr)
+    before = Evaluation(original, faces, fmr=fmr)
     rows = np.random.default_rng(0).permutation(np.flatnonzero(faces.found))[:RANGE_FACES].tolist()
     crops = [Image.fromarray(engine.face(faces.paths[row], face=face, aligned=aligned).crop) for row in rows]
     inputs = network_input(crops, original.manifest.input)
@@ -240,8 +240,8 @@ def quantize_command(
     with tempfile.TemporaryDirectory() as folder:
         draft = FaceEngine(quantize(original, inputs, Path(folder), name=f"{original.name[:195]}-int8"))
         anew = _embedded(draft, list(zip(faces.people, faces.paths, strict=True)), face, aligned)
-        after = evaluate(draft.pack, anew, fmr=fmr)
-        comparison = compare_packs([before, after], fmr)
+        after = Evaluation(draft.pack, anew, fmr=fmr)
+        comparison = Comparison([before, after], fmr)
         source = person_name(f"The folder {images.resolve().name}")
         pack, result = recalibrate(draft, anew, out, source=source, fmr=wanted)
     if as_json:

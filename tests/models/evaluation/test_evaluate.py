@@ -17,7 +17,7 @@ from tests.conftest import SHARED, require
 from tests.models.tiny_packs import MATRIX, clustered, linear, tiny_pack
 from virtface_models.errors import InvalidPack, InvalidRequest
 from virtface_models.evaluation.calibrate import calibrate
-from virtface_models.evaluation.evaluate import evaluate
+from virtface_models.evaluation.evaluate import Evaluation
 from virtface_models.faces import Defects
 from virtface_models.labelled.embedded import LabelledFaces
 from virtface_models.labelled.pairs import Pair, PairList
@@ -142,7 +142,7 @@ def test_pairs_are_judged_as_the_service_judges_them(tmp_path, listed):
     pair_list = PairList([Pair(faces.paths[a], faces.paths[b], labels[a] == labels[b]) for a, b in pairs], [], False)
     everyone = dict.fromkeys(faces.people, "all")
 
-    result = evaluate(pack, faces, pair_list if listed else None, fmr=0.01, groups=everyone)
+    result = Evaluation(pack, faces, pair_list if listed else None, fmr=0.01, groups=everyone)
     write_report(tmp_path / "report.html", result)
     page = (tmp_path / "report.html").read_text().partition("Worst false matches")[2]
     shown = {frozenset(map(Path, pair)) for pair in re.findall(r"\n(\S+jpg)\n(\S+jpg)", page)}
@@ -153,7 +153,7 @@ def test_pairs_are_judged_as_the_service_judges_them(tmp_path, listed):
                 len(strangers),
                 36 - len(admitted) + len(strangers),
             )
-        fixed = evaluate(pack, faces, threshold=decision.threshold, groups=everyone).groups["all"].rates
+        fixed = Evaluation(pack, faces, threshold=decision.threshold, groups=everyone).groups["all"].rates
         assert fixed.false_matches.errors > len(strangers)
 
 
@@ -259,6 +259,6 @@ def test_calibrate_points_at_one_person_in_two_folders():
 def test_drawn_pairs_are_true_to_the_folders(tmp_path):
     vectors, labels = clustered(30, 4, noise=0.1)
     labels[-1] = 99
-    pairs = evaluate(tiny_pack(tmp_path), made_up(vectors, labels)).pairs
+    pairs = Evaluation(tiny_pack(tmp_path), made_up(vectors, labels)).pairs
     assert all(a != b and (a.parent == b.parent) == same for a, b, same in pairs)
     assert sum(pair.same for pair in pairs) * 2 == len(pairs)
