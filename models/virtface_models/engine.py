@@ -163,22 +163,18 @@ class FaceEngine:
                     center = wanted.center_of(photo.width, photo.height)
                     chosen, clear = choose(seen, center, choice, strict=wanted.strict)
                     taken = [chosen]
-                looks = [cut_out(photo, face, None if aligned else self._detector) for face in taken]
-                crops = [crop for crop, _, _ in looks]
-                assessed = [assess(*look, aligned=aligned) for look in looks]
+                found = []
+                for face in taken:
+                    look = cut_out(photo, face, None if aligned else self._detector)
+                    found.append((face, look[0], *assess(*look, aligned=aligned)))
                 if sift:
-                    kept = sift([(box_of(face, photo), *each) for face, each in zip(taken, assessed, strict=True)])
-                    taken, crops = [*compress(taken, kept)], [*compress(crops, kept)]
-                    assessed = [*compress(assessed, kept)]
+                    found = [*compress(found, sift([(box_of(each[0], photo), *each[2:]) for each in found]))]
                 started = self._lap("align", started)
-                verdicts: list[Liveness | None] = [None] * len(taken)
+                verdicts: list[Liveness | None] = [None] * len(found)
                 if wanted.liveness:
-                    verdicts = [
-                        self._liveness(photo, face, quality, aligned=aligned)
-                        for face, (quality, _) in zip(taken, assessed, strict=True)
-                    ]
+                    verdicts = [self._liveness(photo, face, quality, aligned=aligned) for face, _, quality, _ in found]
                     started = self._lap("liveness", started)
-            vectors = self._embedder(crops)
+            vectors = self._embedder([crop for _, crop, _, _ in found])
             self._lap("embed", started)
         return [
             Face(
@@ -194,9 +190,7 @@ class FaceEngine:
                 defects=defects,
                 liveness=verdict,
             )
-            for face, crop, (quality, defects), verdict, vector in zip(
-                taken, crops, assessed, verdicts, vectors, strict=True
-            )
+            for (face, crop, quality, defects), verdict, vector in zip(found, verdicts, vectors, strict=True)
         ]
 
     def _lap(self, stage: str, started: float) -> float:
