@@ -84,9 +84,9 @@ def _checks(sface: FaceEngine, files: Sequence[bytes], rounds: int) -> Iterator[
     """Each within a whole photo's way, where the other networks have pushed it out of the CPU's caches."""
     spent = []
 
-    def timed(*arguments: Any, **options: Any) -> object:
+    def timed(crop: Any, face: Any, _reading: Any, **options: Any) -> object:
         started = time.thread_time()
-        result = assess(*arguments, **options)
+        result = assess(crop, face, **options)  # It reads the crop again, so that the net counts.
         spent.append(time.thread_time() - started)
         return result
 

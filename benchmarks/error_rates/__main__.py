@@ -114,7 +114,7 @@ def _lower(name: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.error_rates", description=__doc__)
     parser.add_argument("--lfw", type=Path, required=True, help="Folder of LFW's <person>/<photo>.")
-    parser.add_argument("--dogs", type=Path, help="Folder of photos of dogs.")
+    parser.add_argument("--dogs", type=Path, help="Folder of photos of dogs that nothing was fitted on.")
     parser.add_argument("--rmfd", type=Path, help="Folder of RMFD's <person>/<photo>.")
     parser.add_argument("--traits", type=Path, help="CSV rows such as `Kofi_Annan_0001,Beard`, for flags by trait.")
     parser.add_argument("--model", action="append", help="A pack; repeatable. Default: sface and the bundled one.")

@@ -86,14 +86,12 @@ class FaceSets:
             assessed = self.assessed(name, aligned=aligned)
             return Faces(int(found["photos"]), found["rows"], found["landmarks"], np.load(embedded), *assessed)
 
-    def assessed(
-        self, name: str, *, aligned: bool = False, confidence: float | None = None
-    ) -> tuple[list[Quality], list[Defects]]:
-        """Of a set's cached crops, by today's code. `confidence` stands in for the detector's."""
+    def assessed(self, name: str, *, aligned: bool = False) -> tuple[list[Quality], list[Defects]]:
+        """Of a set's cached crops, by today's code."""
         with np.load(self._file(name)) as found:
             columns = found["crops"], *(found[key].tolist() for key in ("sizes", "landmarks", "confidences"))
         assessed = [
-            assess(Image.fromarray(crop), Sighting(0j, size, size, tuple(points), confidence or own), aligned=aligned)
+            assess(Image.fromarray(crop), Sighting(0j, size, size, tuple(points), own), aligned=aligned)
             for crop, size, points, own in zip(*columns, strict=True)
         ]
         return [each[0] for each in assessed], [each[1] for each in assessed]

@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.error_rates.face_sets import FaceSets
-from virtface_models.pipeline.confirm import SURE
 
-HEADER = "Clean photos", "Count", "Doubtful", "If the detector were unsure", "Refused as aligned", "Any flag"
+HEADER = "Clean photos", "Count", "Doubtful", "Refused as aligned", "Any flag"
 
 
 def by_trait(sets: FaceSets, listing: Path) -> Iterator[tuple[str, ...]]:
@@ -21,8 +20,8 @@ def by_trait(sets: FaceSets, listing: Path) -> Iterator[tuple[str, ...]]:
     for photo, trait in csv.reader(listing.read_text().splitlines()):
         if photo in place:
             members[trait].append(place[photo])
-    unsure, aligned = sets.assessed("clean", confidence=SURE - 0.01), sets.assessed("clean", aligned=True)
-    doubted = np.array([[face.doubtful for face in each] for each in (clean.defects, unsure[1], aligned[1])])
+    aligned = sets.assessed("clean", aligned=True)
+    doubted = np.array([[face.doubtful for face in each] for each in (clean.defects, aligned[1])])
     flagged = np.array([bool(quality.flags) for quality in clean.qualities])
     for trait, rows in members.items():
         yield trait, f"{len(rows):,}", *map(str, doubted[:, rows].sum(axis=1)), f"{flagged[rows].mean():.1%}"
