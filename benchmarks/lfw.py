@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.table import Options, Row
 from virtface_models import FaceEngine
-from virtface_models.evaluation.calibrate import calibrate
+from virtface_models.evaluation.calibrate import CalibrationResult
 from virtface_models.evaluation.evaluate import Evaluation
 from virtface_models.evaluation.rates import error_rates
 from virtface_models.labelled.embedded import LabelledFaces, embed_labelled
@@ -55,7 +55,7 @@ def _figures(pairs: PairList) -> Iterator[Figure]:
     early = np.array([person[0].upper() <= "J" for person in faces.people])
     yield from _on_other_people("sface as shipped", engine.pack, faces.where(~early))
     with tempfile.TemporaryDirectory() as folder:
-        curves = calibrate(faces.where(early), source="LFW, A to J").calibration
+        curves = CalibrationResult(faces.where(early), source="LFW, A to J").calibration
         measured = engine.pack.remeasured(Path(folder), calibration=curves)
         yield from _on_other_people("sface calibrated now", measured, faces.where(~early))
 

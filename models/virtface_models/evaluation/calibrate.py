@@ -1,7 +1,6 @@
 """Measures thresholds on labelled photos, and says how far the result can be trusted."""
 
 import math
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 from virtface_models.engine import FaceEngine
 from virtface_models.errors import InvalidRequest
 from virtface_models.evaluation.poor_pairs import FEWEST_PEOPLE, POOR_PEOPLE, measure_pair_curves
-from virtface_models.evaluation.rates import ErrorRates, error_rates
+from virtface_models.evaluation.rates import error_rates
 from virtface_models.evaluation.scores import Labels, ScoreCounts, hardest_pairs
 from virtface_models.faces import Floats
 from virtface_models.labelled.embedded import LabelledFaces
@@ -28,12 +27,28 @@ _FEWEST_PAIRS = 10
 _POINTS_PER_DECADE = 8
 
 
-@dataclass(frozen=True)
 class CalibrationResult:
-    calibration: Calibration
-    rates: dict[float, ErrorRates]
-    """What these photos give at the new threshold of each wanted false-match rate."""
-    warnings: list[str]
+    """`fmr` is the rate that the user means to run at. The `earlier` misses stay where these faces show none."""
+
+    def __init__(
+        self, faces: LabelledFaces, *, source: str, fmr: float = DEFAULT_FMR, earlier: Calibration | None = None
+    ) -> None:
+        check_rate("fmr", fmr)
+        faces = faces.where(faces.found)
+        calibration = measure_calibration(faces.embeddings, faces.labels, source=source)
+        suspects = _suspects(faces, calibration)
+        if calibration.people < _ENOUGH_PEOPLE:
+            by_name = np.unique(faces.people, return_inverse=True)[1]  # so that the faces' order plays no part
+            calibration = cautious_end(calibration, faces.embeddings, by_name)
+        if calibration.misses is None and earlier and earlier.misses:
+            kept = {"misses": earlier.misses, "source": f"{source}; the misses are those of: {earlier.source}"}
+            calibration = calibration.model_copy(update=kept)
+        self.calibration, self.warnings = calibration, _too_few(calibration, fmr) + suspects
+        self.rates = {
+            rate: error_rates(faces.embeddings, faces.labels, calibration.threshold_for(rate))
+            for rate in sorted({*_USUAL_RATES, fmr}, reverse=True)
+        }
+        """What these photos give at the new threshold of each wanted false-match rate."""
 
     def to_json(self) -> dict[str, Any]:
         thresholds = [
@@ -43,32 +58,11 @@ class CalibrationResult:
         return {"calibration": self.calibration.summary(), "thresholds": thresholds, "warnings": self.warnings}
 
 
-def calibrate(
-    faces: LabelledFaces, *, source: str, fmr: float = DEFAULT_FMR, earlier: Calibration | None = None
-) -> CalibrationResult:
-    """`fmr` is the rate that the user means to run at. The `earlier` misses stay where these faces show none."""
-    check_rate("fmr", fmr)
-    faces = faces.where(faces.found)
-    calibration = measure_calibration(faces.embeddings, faces.labels, source=source)
-    suspects = _suspects(faces, calibration)
-    if calibration.people < _ENOUGH_PEOPLE:
-        by_name = np.unique(faces.people, return_inverse=True)[1]  # so that the faces' order plays no part
-        calibration = cautious_end(calibration, faces.embeddings, by_name)
-    if calibration.misses is None and earlier and earlier.misses:
-        kept = {"misses": earlier.misses, "source": f"{source}; the misses are those of: {earlier.source}"}
-        calibration = calibration.model_copy(update=kept)
-    rates = {
-        rate: error_rates(faces.embeddings, faces.labels, calibration.threshold_for(rate))
-        for rate in sorted({*_USUAL_RATES, fmr}, reverse=True)
-    }
-    return CalibrationResult(calibration, rates, _too_few(calibration, fmr) + suspects)
-
-
 def recalibrate(
     engine: FaceEngine, faces: LabelledFaces, out: Path, *, source: str, fmr: float
 ) -> tuple[Pack, CalibrationResult]:
     """Write the engine's pack to `out` with new curves. What these faces are too few to measure stays as it was."""
-    result = calibrate(faces, source=source, fmr=fmr, earlier=engine.pack.calibration)
+    result = CalibrationResult(faces, source=source, fmr=fmr, earlier=engine.pack.calibration)
     crops = list(islice(faces.one_crop_of_each(), POOR_PEOPLE))
     if len(crops) < FEWEST_PEOPLE:
         note(f"The curves for two poor photos stay as they were: they take the pictures of {FEWEST_PEOPLE} people.")

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from itertools import islice
 from typing import TypeVar
 
@@ -33,6 +34,15 @@ def read_ahead(
         pool.shutdown(cancel_futures=True)
 
 
+def attempt(function: Callable[[Item], Result], item: Item) -> Result | VirtfaceError:
+    try:
+        return function(item)
+    except VirtfaceError as error:
+        # A caller keeps these to list them, and a traceback would keep the whole photo with each.
+        error.__cause__ = error.__context__ = None
+        return error.with_traceback(None)
+
+
 def each_result(
     function: Callable[[Item], Result],
     items: Iterable[Item],
@@ -42,17 +52,9 @@ def each_result(
 ) -> Iterator[tuple[Item, Result | VirtfaceError]]:
     """Yield each item with its result, or the named error that it raised, in order. Few results wait in memory."""
 
-    def attempt(item: Item) -> Result | VirtfaceError:
-        try:
-            return function(item)
-        except VirtfaceError as error:
-            # A caller keeps these to list them, and a traceback would keep the whole photo with each.
-            error.__cause__ = error.__context__ = None
-            return error.with_traceback(None)
-
-    work = list(items)
-    threads = threads or available_cpus()
-    with closing(read_ahead(attempt, work, threads=threads, ahead=threads * _AHEAD_PER_THREAD)) as results:
+    work, threads = list(items), threads or available_cpus()
+    results = read_ahead(partial(attempt, function), work, threads=threads, ahead=threads * _AHEAD_PER_THREAD)
+    with closing(results):
         for done, (item, result) in enumerate(zip(work, results, strict=True), 1):
             if progress:
                 progress(done, len(work))

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, product
 
 from virtface_models.errors import InvalidRequest
 from virtface_models.labelled.spreadsheets import unguarded
@@ -68,12 +68,11 @@ def read_people(text: str, called: str) -> list[Listed]:
 def _header(text: str, called: str) -> tuple[str, Row]:
     """Reports put a title above it, and the separator depends on the computer's language."""
     lines = list(islice(io.StringIO(text), _HEADER_WITHIN))
-    found = [
-        (separator, Row(number, cells))
-        for number, line in enumerate(lines, 1)
-        for separator in _SEPARATORS
-        if "person" in map(str.lower, cells := trimmed([cell.strip(' "\n\ufeff') for cell in _cells(line, separator)]))
-    ]
+    found = []
+    for (number, line), separator in product(enumerate(lines, 1), _SEPARATORS):
+        split = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True), [])
+        if "person" in map(str.lower, cells := trimmed([cell.strip(' "\n\ufeff') for cell in split])):
+            found.append((separator, Row(number, cells)))
     if not found:
         start = next((line.strip() for line in lines if line.strip()), "")
         raise InvalidRequest(
@@ -81,10 +80,6 @@ def _header(text: str, called: str) -> tuple[str, Row]:
             "file names `photo`, with commas, semicolons or tabs between the columns."
         )
     return max(found, key=lambda each: sum(title.lower() in _OWN_COLUMNS for title in each[1].cells))
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True), [])
 
 
 def _rows(text: str, separator: str, called: str, *, after: int) -> Iterator[Row]:

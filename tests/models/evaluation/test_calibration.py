@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.models.tiny_packs import clustered, tiny_pack
 from virtface_models.errors import InvalidRequest
-from virtface_models.evaluation.calibrate import calibrate, cautious_end, measure_calibration
+from virtface_models.evaluation.calibrate import CalibrationResult, cautious_end, measure_calibration
 from virtface_models.labelled.embedded import LabelledFaces
 from virtface_models.pipeline.decide import decide, decide_search
 
@@ -91,7 +91,7 @@ def test_one_photo_of_each_person_gives_thresholds_and_keeps_any_earlier_misses(
     vectors, labels = clustered(600, 1)
     vectors[1], names = vectors[0], [str(label) for label in labels]
     faces = LabelledFaces(names, list(map(Path, names)), vectors, [])
-    bare, kept = (calibrate(faces, source="badges", fmr=1e-3, earlier=earlier) for earlier in (None, curve))
+    bare, kept = (CalibrationResult(faces, source="badges", fmr=1e-3, earlier=earlier) for earlier in (None, curve))
     threshold = bare.calibration.threshold_for(1e-3)
     assert chance_of_random_directions(threshold) == pytest.approx(1e-3, rel=0.2)
     assert (bare.calibration.miss_rate(threshold), kept.calibration.misses) == (None, curve.misses)

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 from tests.conftest import SHARED, require
 from tests.models.tiny_packs import MATRIX, clustered, linear, tiny_pack
 from virtface_models.errors import InvalidPack, InvalidRequest
-from virtface_models.evaluation.calibrate import calibrate
+from virtface_models.evaluation.calibrate import CalibrationResult
 from virtface_models.evaluation.evaluate import Evaluation
 from virtface_models.faces import Defects
 from virtface_models.labelled.embedded import LabelledFaces
@@ -250,9 +250,9 @@ def test_calibrate_stops_for_an_imported_model_that_is_fed_wrongly(photos, tmp_p
 
 def test_calibrate_points_at_one_person_in_two_folders():
     vectors, labels = clustered(300, 4, noise=0.5)
-    assert calibrate(made_up(vectors, labels), source="clean").warnings == []
+    assert CalibrationResult(made_up(vectors, labels), source="clean").warnings == []
     labels[:2] = 1000
-    (warning,) = calibrate(made_up(vectors, labels), source="split").warnings
+    (warning,) = CalibrationResult(made_up(vectors, labels), source="split").warnings
     assert re.match(r"1000/\d.jpg and 0/\d.jpg are as alike", warning)
 
 

@@ -9,6 +9,7 @@ import weakref
 from array import array
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
@@ -19,7 +20,7 @@ from numpy.typing import NDArray
 from virtface_models.cpus import available_cpus
 from virtface_models.errors import InvalidRequest, Unavailable, VirtfaceError
 from virtface_models.faces import Pixels
-from virtface_models.labelled.bulk import read_ahead
+from virtface_models.labelled.bulk import attempt, read_ahead
 from virtface_models.terminal import Progress
 from virtface_training.data.crops import FolderCrops
 from virtface_training.data.recordio import RecordCrops
@@ -149,14 +150,8 @@ def _pack(source: CropSource, folder: Path, size: int, progress: Progress | None
 def _rows(source: CropSource, size: int) -> Iterator[_Row]:
     """In order, on every core. A crop decodes so quickly that only chunks repay the handing over."""
 
-    def row(index: int) -> _Row:
-        try:
-            return source.crop(index, size)
-        except VirtfaceError as error:
-            return error
-
     def chunk(start: int) -> list[_Row]:
-        return [row(index) for index in range(start, min(start + _CHUNK, len(source)))]
+        return [attempt(partial(source.crop, size=size), index) for index in range(len(source))[start : start + _CHUNK]]
 
     threads = available_cpus()
     with closing(read_ahead(chunk, range(0, len(source), _CHUNK), threads=threads, ahead=2 * threads)) as chunks:

@@ -78,6 +78,10 @@ def export_pack(source: Path, folder: Path, measured: dict[str, Tensor] | None =
     backbone.load_state_dict(checkpoint.model)
     network = (Mirrored(backbone) if spec.mirror else backbone).eval()
 
+    crops = labels = None
+    with suppress(FileNotFoundError), np.load((source if source.is_dir() else source.parent) / HELD_OUT) as saved:
+        if saved["data"] == checkpoint.data:
+            crops, labels = saved["crops"], saved["labels"]
     with tempfile.TemporaryDirectory() as scratch:
         draft = write_pack(
             Path(scratch) / "pack",
@@ -90,15 +94,13 @@ def export_pack(source: Path, folder: Path, measured: dict[str, Tensor] | None =
             **spec.model_dump(exclude={"mirror", "licence"}),
         )
         name = spec.name.replace("{id}", draft.id[:6])
-        held_out = _held_out(source, checkpoint.data)
-        if not (least := agreement(draft, network, held_out[0] if held_out else None)) >= LEAST_COSINE:
+        if not (least := agreement(draft, network, crops)) >= LEAST_COSINE:
             raise InvalidPack(
                 f"The exported model differs from PyTorch's (cosine {least:.5f}, under {LEAST_COSINE}), so no pack was "
                 "written. The checkpoint is whole. If the recipe sets pack.half, resume with --set pack.half=false."
             )
-        if held_out is None:
+        if crops is None or labels is None:
             return draft.remeasured(folder, name=name)
-        crops, labels = held_out
         embedder = Embedder(draft, device="cpu", threads=available_cpus())
         embeddings = _embed_crops(embedder, crops)
         compared = {ACCEPTED: embeddings}
@@ -137,14 +139,6 @@ def _embed_crops(embedder: Embedder, crops: Pixels) -> Floats:
             embedded.append(rows)
             advance(len(embedded), len(parts))
     return np.concatenate(embedded)
-
-
-def _held_out(source: Path, fingerprint: str) -> tuple[Pixels, np.ndarray] | None:
-    path = (source if source.is_dir() else source.parent) / HELD_OUT
-    if not path.is_file():
-        return None
-    with np.load(path) as saved:
-        return (saved["crops"], saved["labels"]) if saved["data"] == fingerprint else None
 
 
 @torch.no_grad()

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from virtface_training.run.checkpoint import Checkpoint
 from virtface_training.run.folder import RunFolder
 from virtface_training.run.log import read_log
 
-_RATES = {"1e-2": 1e-2, "1e-3": 1e-3, "1e-4": 1e-4, "1e-5": 1e-5}
+_RATES = ("1e-2", "1e-3", "1e-4", "1e-5")
 _FEWEST_FALSE_MATCHES = 10
 _MEASURES = {"accepted": "Clean photos", "accepted_camera": "Poor camera against clean"}
 
@@ -48,7 +49,7 @@ def write_report(
             f"All pairs of their clean photos: {pairs.same_pairs:,} of one person, and {pairs.different_pairs:,} of "
             f"two. A rate is listed if at least {_FEWEST_FALSE_MATCHES} false matches stand behind it."
         ),
-        _miss_table(counts),
+        _miss_table(counts, pairs.different_pairs),
         side_by_side([rate_chart(counts), *(score_histogram(f"Scores: {n.lower()}", c) for n, c in counts.items())]),
         heading("Training"),
         paragraph(f"{describe_pull(recipe.head)} Faces near 90° were not learnt, and are often mislabelled."),
@@ -76,15 +77,11 @@ def _keys(values: dict[str, Any], prefix: str = "") -> Iterator[list[str]]:
             yield [prefix + name, json.dumps(value, ensure_ascii=False)]
 
 
-def _miss_table(counts: dict[str, ScoreCounts]) -> Markup:
+def _miss_table(counts: dict[str, ScoreCounts], different_pairs: int) -> Markup:
     header = ["False-match rate", *(f"{name}: {column}" for name in counts for column in ("missed", "threshold"))]
-    different = next(iter(counts.values())).different_pairs
-    rows = []
-    for text, rate in _RATES.items():
-        if rate * different >= _FEWEST_FALSE_MATCHES:
-            rows.append([text])
-            for scores in counts.values():
-                rows[-1] += [f"{1 - scores.accepted_at(rate):.1%}", f"{scores.threshold_at(rate):.3f}"]
+    rows = [[rate] for rate in _RATES if float(rate) * different_pairs >= _FEWEST_FALSE_MATCHES]
+    for row, scores in product(rows, counts.values()):
+        row += [f"{1 - scores.accepted_at(float(row[0])):.1%}", f"{scores.threshold_at(float(row[0])):.3f}"]
     return table(header, rows) if rows else paragraph("These are too few for any rate. Hold out more people.")
 
 
