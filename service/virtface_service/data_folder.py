@@ -27,10 +27,7 @@ class DataFolder:
 
 
 def database_file(folder: Path | None) -> Path:
-    return (Path(folder).expanduser() if folder else _default()).absolute() / "virtface.db"
-
-
-def _default() -> Path:
     # Not platformdirs: on macOS and Windows it names another folder, and existing galleries and keys would be missed.
     home = Path(os.environ.get("XDG_DATA_HOME", ""))
-    return (home if home.is_absolute() else Path.home() / ".local/share") / "virtface"
+    folder = Path(folder or (home if home.is_absolute() else Path("~/.local/share")) / "virtface")
+    return folder.expanduser().absolute() / "virtface.db"

@@ -1,6 +1,7 @@
 """One database with its galleries, keys and models. The routes and the commands both work through it."""
 
 import logging
+import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import partial
@@ -19,7 +20,7 @@ from virtface_service.galleries.galleries import Galleries, warn_of_missing_weig
 from virtface_service.galleries.matching.matcher import Matcher
 from virtface_service.galleries.matching.photos import Photos
 from virtface_service.galleries.model_change.reembed import Reembedder
-from virtface_service.galleries.people.expiry import Sweeper, erase_expired
+from virtface_service.galleries.people.expiry import erase_expired, keep_sweeping
 from virtface_service.galleries.people.records import People
 from virtface_service.galleries.review.reviewer import Reviewer
 from virtface_service.jobs import on_photo_thread
@@ -69,7 +70,9 @@ class Deployment(AbstractContextManager["Deployment"]):
         self.reviewer = Reviewer(self.database, self.packs, self.indexes)
         self.reembed = Reembedder(self.database, self.packs, self.indexes).reembed
         self.keys = Keys(self.database)
-        self._sweeper: Sweeper | None = None
+        self._closing = threading.Event()
+        sweeping = partial(keep_sweeping, partial(erase_expired, self.database), self._closing)
+        self._sweeper = threading.Thread(target=sweeping, name="expiry", daemon=True)
 
     @property
     def engine(self) -> FaceEngine:
@@ -109,7 +112,7 @@ class Deployment(AbstractContextManager["Deployment"]):
 
     def keep_erasing_expired(self) -> None:
         """In the background, until `close`."""
-        self._sweeper = self._sweeper or Sweeper(partial(erase_expired, self.database))
+        self._sweeper.start()
 
     def check(self) -> None:
         """Raises `Unavailable` unless the database answers."""
@@ -118,8 +121,9 @@ class Deployment(AbstractContextManager["Deployment"]):
         self.packs.free_unused()
 
     def close(self) -> None:
-        if self._sweeper:
-            self._sweeper.close()
+        self._closing.set()
+        if self._sweeper.is_alive():
+            self._sweeper.join()
         self.indexes.clear()
         self.database.close()
 

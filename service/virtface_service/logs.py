@@ -5,12 +5,16 @@ Only the lines of --log-decisions name a gallery or a person.
 
 import json
 import logging
+import os
+import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import PurePath
-from typing import Any
+from pathlib import Path
+from typing import Any, TextIO
 
 
 @dataclass
@@ -56,7 +60,7 @@ def _outline(error: BaseException | None) -> list[dict[str, Any]]:
         {
             "type": f"{type(link).__module__}.{type(link).__qualname__}",
             "stack": [
-                f"{'/'.join(PurePath(frame.f_code.co_filename).parts[-2:])}:{number} {frame.f_code.co_name}"
+                f"{'/'.join(Path(frame.f_code.co_filename).parts[-2:])}:{number} {frame.f_code.co_name}"
                 for frame, number in traceback.walk_tb(link.__traceback__)
             ],
         }
@@ -74,3 +78,36 @@ def log_as_json(level: str) -> None:
         logging.getLogger(name).setLevel(level.upper())
     for name in ("virtface.audit", "virtface.decisions"):
         logging.getLogger(name).setLevel(logging.INFO)
+
+
+class _Lines(logging.Handler):
+    def __init__(self, command: str, file: TextIO | None) -> None:
+        super().__init__()
+        self._file = file
+        self._caller = {"command": command} | ({"uid": os.getuid()} if hasattr(os, "getuid") else {})
+        self.setFormatter(JsonFormatter())
+
+    def emit(self, record: logging.LogRecord) -> None:
+        record.fields = getattr(record, "fields", {}) | self._caller
+        # Looked up each time, because a progress bar stands in for standard error while it shows.
+        file = self._file or sys.stderr
+        file.write(self.format(record) + "\n")
+        file.flush()
+
+
+@contextmanager
+def audit_lines(command: str, path: Path | None) -> Iterator[None]:
+    """Gives a command's writes the service's audit lines. A file that cannot be opened stops it before it writes."""
+    logger = logging.getLogger("virtface.audit")
+    level, propagate = logger.level, logger.propagate
+    with path.open("a", encoding="utf-8") if path else nullcontext() as file:
+        handler = _Lines(command, file)
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+        try:
+            yield
+        finally:
+            logger.removeHandler(handler)
+            logger.setLevel(level)
+            logger.propagate = propagate

@@ -3,12 +3,11 @@
 import hashlib
 import io
 import logging
-import shutil
-import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from sqlalchemy import Connection
 
@@ -209,21 +208,16 @@ class PacksInUse:
     def _unpacked(self, key: str, fill: Callable[[Path], object]) -> Pack:
         """The copy in the data folder, which `fill` writes if it is absent or damaged."""
         target = self._folder / key
-        try:
+        with suppress(InvalidPack):
             return Pack.load(target)
-        except InvalidPack:
-            pass
         try:
-            staging = Path(tempfile.mkdtemp(prefix=".unpacking-", dir=self._folder))
-            try:
-                fill(staging)
+            with TemporaryDirectory(prefix=".unpacking-", dir=self._folder, ignore_cleanup_errors=True) as staging:
+                fill(Path(staging))
                 target.mkdir(mode=0o700, exist_ok=True)
                 # File by file: another process may be doing the same, and both write the same content.
                 for name in reversed(PACK_FILES):
-                    (staging / name).chmod(0o600)
-                    (staging / name).replace(target / name)
-            finally:
-                shutil.rmtree(staging, ignore_errors=True)
+                    Path(staging, name).chmod(0o600)
+                    Path(staging, name).replace(target / name)
         except OSError as error:
             raise Unavailable(f"A model pack cannot be copied into the data folder: {error.strerror}.") from None
         return Pack.load(target)

@@ -16,7 +16,7 @@ from virtface_service.api.decision_log import DecisionLog
 from virtface_service.api.metrics import Metrics
 from virtface_service.api.middleware.paths import PathCheck, RootPath, no_such_method, no_such_route
 from virtface_service.api.middleware.request_log import RequestLog
-from virtface_service.api.routes import galleries, people, photos, review, status
+from virtface_service.api.routes import galleries, people, photos, status
 from virtface_service.api.uploads.body import Buffer
 from virtface_service.api.work.pools import Pools
 from virtface_service.api.work.readiness import Readiness
@@ -56,7 +56,7 @@ def create_app(settings: Settings) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     _open(app, settings)
-    for part in (photos, galleries, people, review, status):
+    for part in (photos, galleries, people, status):
         app.router.routes.extend(part.router.routes)
     mount_console(app)
     app.add_middleware(PathCheck)
@@ -76,21 +76,14 @@ def create_app(settings: Settings) -> FastAPI:
 
 def _open(app: FastAPI, settings: Settings) -> None:
     """Fills `app.state`, where the routes' dependencies find what they need."""
-    state, workers = app.state, settings.workers
+    state, workers, image_bytes = app.state, settings.workers, int(settings.max_image_mib * MIB)
     cores = math.ceil((settings.threads or available_cpus()) / workers)
     state.settings = settings
     state.metrics = metrics = Metrics(shared=workers > 1)
     state.deployment = deployment = Deployment(
-        data_dir=settings.data_dir,
-        database_url=settings.database_url,
-        model=settings.model,
-        device=settings.device,
-        limits=Limits(
-            image_bytes=int(settings.max_image_mib * MIB), megapixels=settings.max_megapixels, faces=settings.max_faces
-        ),
-        liveness_threshold=settings.liveness_threshold,
+        **settings.model_dump(include={"data_dir", "database_url", "model", "device", "liveness_threshold", "timeout"}),
+        limits=Limits(image_bytes=image_bytes, megapixels=settings.max_megapixels, faces=settings.max_faces),
         threads=cores,
-        timeout=settings.timeout,
         on_stage=metrics.on_stage,
     )
     engine = deployment.engine

@@ -2,22 +2,23 @@
 
 import logging
 from collections.abc import Iterable
+from dataclasses import dataclass
 
-from virtface_models.faces import PerhapsFace
+from virtface_models.faces import Flag, PerhapsFace
 from virtface_models.pipeline.compare import Verification
-from virtface_service.answers import Embeddings, Enrolment, Identification, IdentifiedFace
+from virtface_service.answers import Identification
 from virtface_service.api.metrics import Metrics
 
 _log = logging.getLogger("virtface.decisions")
 
 
+@dataclass
 class DecisionLog:
-    def __init__(self, metrics: Metrics, *, lines: bool) -> None:
-        self._metrics = metrics
-        self._lines = lines
+    _metrics: Metrics
+    lines: bool
 
     def verified(self, answer: Verification, gallery: str | None, person: str | None = None) -> None:
-        flags = self._count(answer, (answer.face_a, answer.face_b))
+        flags = self.count((answer.face_a, answer.face_b), answer.flags)
         kind = "verify" if person is None else "verify_person"
         scores = {"similarity": answer.similarity, "threshold": answer.threshold}
         self._decided(kind, answer.match, gallery=gallery, person=person, **scores, flags=flags)
@@ -28,22 +29,14 @@ class DecisionLog:
             person = face.match.person if face.match else None
             best = face.match or next(iter(face.candidates), None)
             scores = {"similarity": best.similarity if best else None, "threshold": face.threshold}
-            flags = self._count(face, [face])
+            flags = self.count([face], face.flags)
             self._decided("identify", person is not None, gallery=gallery, person=person, **scores, flags=flags)
-
-    def enrolled(self, answer: Enrolment) -> None:
-        self._count(answer, (face for face in answer.faces if face.created))
-
-    def embedded(self, answer: Embeddings) -> None:
-        self._count(None, (face for result in answer.results for face in result.faces))
 
     def checked_liveness(self, live: bool | None) -> None:
         self._metrics.liveness[live].inc()
 
-    def _count(
-        self, answer: Verification | IdentifiedFace | Enrolment | None, faces: Iterable[PerhapsFace | None]
-    ) -> list[str]:
-        flags = [] if answer is None else list(answer.flags)
+    def count(self, faces: Iterable[PerhapsFace | None], of_answer: Iterable[Flag] = ()) -> list[str]:
+        flags = list(of_answer)
         for face in filter(None, faces):
             flags += face.quality.flags if face.quality else ()
             if face.liveness is not None:
@@ -54,5 +47,5 @@ class DecisionLog:
 
     def _decided(self, kind: str, match: bool, **fields: object) -> None:
         self._metrics.decisions.labels(kind, "match" if match else "no_match").inc()
-        if self._lines:
+        if self.lines:
             _log.info("decision", extra={"fields": {"kind": kind, "match": match, **fields}})

@@ -41,9 +41,7 @@ def reembed(
     with site.open(upgrade=not dry_run) as deployment, progress("Embedding batches") as advance:
         if not dry_run:
             deployment.erase_expired()
-        moves = deployment.reembed(
-            gallery, force=force, drop_calibration=drop, dry_run=dry_run, progress=advance, on_warning=_warn
-        )
+        moves = deployment.reembed(gallery, force=force, drop_calibration=drop, dry_run=dry_run, progress=advance)
     if as_json:
         say_json({"galleries": [asdict(move) for move in moves], "dry_run": dry_run})
     else:
@@ -126,10 +124,6 @@ def restore(
     left = {"people": sum(each.people for each in changes), "faces": sum(each.faces for each in changes)}
     counts, verb = archive.contents.summary() | left, "Would restore" if dry_run else "Restored"
     _report(verb, file, counts, as_json, replaced=list(map(asdict, replaced)), dry_run=dry_run)
-
-
-def _warn(text: str) -> None:
-    note(f"warning: {text}")
 
 
 def _replacement(change: "Change") -> list[str]:

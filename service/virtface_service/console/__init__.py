@@ -1,5 +1,6 @@
 """The console at `/` and the API reference at `/docs`: static pages that hold no data, and so need no key."""
 
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
@@ -32,17 +33,13 @@ class _Assets(StaticFiles):
         return response
 
 
-async def _console(request: Request) -> Response:
-    return FileResponse(_STATIC / "index.html", headers={**_HEADERS, "Content-Security-Policy": _POLICY + _NO_MARKUP})
-
-
-async def _reference(request: Request) -> Response:
-    return FileResponse(_STATIC / "docs.html", headers={**_HEADERS, "Content-Security-Policy": _POLICY})
+async def _page(name: str, policy: str, _: Request) -> Response:
+    return FileResponse(_STATIC / name, headers={**_HEADERS, "Content-Security-Policy": policy})
 
 
 def mount_console(app: Starlette) -> None:
     """Add `/`, `/docs` and `/assets/`. Build the app with `docs_url=None`: FastAPI's own page loads from a CDN."""
-    app.add_route("/", _console, methods=["GET"], include_in_schema=False)
-    app.add_route("/docs", _reference, methods=["GET"], include_in_schema=False)
+    app.add_route("/", partial(_page, "index.html", _POLICY + _NO_MARKUP), ["GET"], "console", include_in_schema=False)
+    app.add_route("/docs", partial(_page, "docs.html", _POLICY), ["GET"], "reference", include_in_schema=False)
     app.mount("/assets/swagger", _Assets(directory=str(files("fastapi_swagger.resources"))))
     app.mount("/assets", _Assets(directory=_STATIC))

@@ -38,10 +38,6 @@ class Part(NamedTuple):
     without: Sequence[int] = ()
 
 
-class UnknownKey(LookupError):
-    """The index holds no labels under a key."""
-
-
 class FaceIndex:
     """The unit vectors of one gallery. Thread-safe. Writes happen in place, so there is never a rebuild."""
 
@@ -106,9 +102,7 @@ class FaceIndex:
     def add_labels(self, key: str, by_person: Ids, *, most_keys: int) -> None:
         """`by_person` has a label at each person's id, or 0 for none. A face added later has none until `assign`."""
         with self._one_writer, self._lock.hold(exclusive=True):
-            self._rows.add_labels(key, by_person)
-            for oldest in self.label_keys()[:-most_keys]:
-                self._rows.drop_labels(oldest)
+            self._rows.add_labels(key, by_person, most_keys)
 
     def search(self, queries: Floats, top_k: int) -> list[list[Hit]]:
         """For each query, the `top_k` best distinct people, best first. Of equal faces the lower id wins."""
@@ -122,7 +116,7 @@ class FaceIndex:
         answers, searched = [], 0
         for query in list(self._checked(queries)) or [None]:
             with self._lock.hold(exclusive=False):
-                kept = self._kept(part)
+                kept = self._rows.kept(*part)
                 searched = len(self) if kept is None else int(np.count_nonzero(kept))
                 if query is not None:
                     answers.append(self._nearest(query, top_k, kept, searched))
@@ -170,16 +164,6 @@ class FaceIndex:
                 raise
             finally:
                 self._cohort.appended(len(face_ids))
-
-    def _kept(self, part: Part) -> NDArray[np.bool_] | None:
-        """For each row, whether it is in the part. None if all are."""
-        kept = self._rows.not_of(np.asarray(part.without, np.int64)) if part.without else None
-        for key, label in part.labels:
-            if key not in self.label_keys():
-                raise UnknownKey
-            labelled = self._rows.labelled(key, label)
-            kept = labelled if kept is None else kept & labelled
-        return kept
 
     def _nearest(self, query: Floats, top_k: int, kept: NDArray[np.bool_] | None, faces: int) -> list[Hit]:
         """Among that many `faces`. The scan covers all, so a smaller part needs a longer shortlist."""

@@ -3,13 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import takewhile
-
-
-@dataclass(frozen=True, eq=False)
-class _Turn:
-    exclusive: bool
 
 
 class ReadWriteLock:
@@ -17,21 +11,21 @@ class ReadWriteLock:
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._queue: list[_Turn] = []
+        self._queue: dict[object, bool] = {}
 
     @contextmanager
     def hold(self, *, exclusive: bool) -> Iterator[None]:
-        turn = _Turn(exclusive)
+        turn = object()
         try:
             with self._changed:
-                self._queue.append(turn)
+                self._queue[turn] = exclusive
                 self._changed.wait_for(lambda: self._may_go(turn))
             yield
         finally:
             with self._changed:
-                self._queue.remove(turn)
+                del self._queue[turn]
                 self._changed.notify_all()
 
-    def _may_go(self, turn: _Turn) -> bool:
+    def _may_go(self, turn: object) -> bool:
         ahead = takewhile(lambda other: other is not turn, self._queue)
-        return not any(turn.exclusive or other.exclusive for other in ahead)
+        return not any(self._queue[turn] or self._queue[other] for other in ahead)

@@ -1,6 +1,7 @@
 """The faces of a gallery as dense rows: ids, exact float32 vectors, and labels to filter by."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import faiss
@@ -10,6 +11,10 @@ from numpy.typing import NDArray
 from virtface_models.faces import Floats
 
 Ids = NDArray[np.int64]
+
+
+class UnknownKey(LookupError):
+    """The index holds no labels under a key."""
 
 
 class Rows:
@@ -44,17 +49,16 @@ class Rows:
     def label_keys(self) -> list[str]:
         return list(self._labels)
 
-    def add_labels(self, key: str, by_person: Ids) -> None:
-        self._labels[key] = by_person[self._person_ids]
+    def add_labels(self, key: str, by_person: Ids, most_keys: int) -> None:
+        self._labels = dict([*self._labels.items(), (key, by_person[self._person_ids])][-most_keys:])
 
-    def drop_labels(self, key: str) -> None:
-        del self._labels[key]
-
-    def labelled(self, key: str, label: int) -> NDArray[np.bool_]:
-        return np.asarray(self._labels[key][: len(self)] == label)
-
-    def not_of(self, person_ids: Ids) -> NDArray[np.bool_]:
-        return np.isin(self._person_ids[: len(self)], person_ids, invert=True)
+    def kept(self, labels: Sequence[tuple[str, int]], without: Sequence[int]) -> NDArray[np.bool_] | None:
+        """For each row, whether it has those labels and is of none of those people. None if nothing is asked."""
+        if any(key not in self._labels for key, _ in labels):
+            raise UnknownKey
+        tests = [self._labels[key][: len(self)] == label for key, label in labels]
+        tests += [np.isin(self._person_ids[: len(self)], without, invert=True)] if without else []
+        return reduce(np.logical_and, tests) if tests else None
 
     def assign(self, face_id: int, person_id: int, labels: Mapping[str, int]) -> None:
         if (row := self._row_of.get(face_id)) is not None:

@@ -7,11 +7,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Connection, Table, exc, make_url
+from sqlalchemy import Connection, Table, exc, inspect, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 
 from virtface_models.errors import InvalidRequest, Unavailable
-from virtface_service.store.migrate import is_current, is_empty, migrate
+from virtface_service.store.migrate import is_current, migrate
 from virtface_service.store.sqlite import DISK_FULL, Busy, Sqlite
 
 if TYPE_CHECKING:  # Its driver may not be installed.
@@ -35,7 +35,7 @@ class Database:
         try:
             with self.reading(standby=True) as connection:
                 current = is_current(connection)
-                if not (current or upgrade or is_empty(connection)):
+                if not (current or upgrade or not inspect(connection).has_table("alembic_version")):
                     raise Unavailable(
                         "An earlier release wrote this database, and a dry run will not upgrade it. "
                         "`virtface galleries list` does, after which the earlier release can no longer open it."

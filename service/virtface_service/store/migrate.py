@@ -29,10 +29,6 @@ def is_current(connection: Connection) -> bool:
     return bool(version == VERSION)
 
 
-def is_empty(connection: Connection) -> bool:
-    return not inspect(connection).has_table("alembic_version")
-
-
 def migrate(connection: Connection) -> None:
     from alembic import command  # Only a first start or an upgrade pays for this import.
     from alembic.config import Config

@@ -38,18 +38,13 @@ class PathCheck:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and scope["path"].startswith("/v1/galleries"):
-            for segment in scope["raw_path"].split(b"/"):
-                _check_segment(segment)
+            try:
+                segments = [unquote_to_bytes(segment).decode() for segment in scope["raw_path"].split(b"/")]
+            except UnicodeDecodeError:
+                raise InvalidRequest("The path is not UTF-8. Percent-encode each id's UTF-8 bytes.") from None
+            if any("/" in segment or segment in (".", "..") for segment in segments):
+                raise InvalidRequest(f"{_ID_RULE}. Choose another; a person's `name` may be any text.")
         await self._app(scope, receive, send)
-
-
-def _check_segment(segment: bytes) -> None:
-    try:
-        text = unquote_to_bytes(segment).decode()
-    except UnicodeDecodeError:
-        raise InvalidRequest("The path is not UTF-8. Encode each id as UTF-8, then percent-encode it.") from None
-    if "/" in text or text in (".", ".."):
-        raise InvalidRequest(f"{_ID_RULE}. Choose another; a person's `name` may be any text.")
 
 
 async def no_such_route(request: Request, _: Exception) -> Response:

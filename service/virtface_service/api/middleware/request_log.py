@@ -6,6 +6,7 @@ import secrets
 import time
 from http import HTTPMethod
 
+from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from virtface_models.errors import InternalError, Overloaded, VirtfaceError
@@ -16,7 +17,7 @@ from virtface_service.logs import Trace, current_trace
 
 _log = logging.getLogger("virtface.http")
 
-_REQUEST_ID = re.compile(rb"[A-Za-z0-9_.-]{1,64}")
+_REQUEST_ID = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _METHODS = frozenset(method.value for method in HTTPMethod)
 _CLIENT_GONE = 499  # As nginx logs it.
 _POLLED = frozenset({"/healthz", "/readyz", "/metrics"})
@@ -40,7 +41,8 @@ class RequestLog:
         method = scope["method"] if scope["method"] in _METHODS else "OTHER"
         if method == "HEAD":  # the server keeps its own scope, and leaves the body out
             scope = {**scope, "method": "GET"}
-        trace = Trace(_request_id(scope))
+        given = Headers(scope=scope).get("x-request-id", "")
+        trace = Trace(given if _REQUEST_ID.fullmatch(given) else secrets.token_hex(8))
         token = current_trace.set(trace)
         status = 0
 
@@ -77,13 +79,6 @@ class RequestLog:
             fields["code"] = code
         level = logging.DEBUG if route in _POLLED and status == 200 else logging.INFO
         _log.log(level, "request", extra={"fields": fields})
-
-
-def _request_id(scope: Scope) -> str:
-    for name, value in scope["headers"]:
-        if name == b"x-request-id" and _REQUEST_ID.fullmatch(value):
-            return str(value.decode())
-    return secrets.token_hex(8)
 
 
 def _named(error: Exception, trace: Trace) -> VirtfaceError:

@@ -1,10 +1,10 @@
-"""Galleries, and searching one."""
+"""Galleries, and searching or reviewing one."""
 
 from typing import Annotated, Any
 
 from fastapi import Depends, Response
 
-from virtface_service.answers import Gallery, GalleryPage, Identification, ImportPlan
+from virtface_service.answers import Gallery, GalleryPage, Identification, ImportPlan, Review
 from virtface_service.api.auth import match_keys
 from virtface_service.api.routes import options
 from virtface_service.api.routes.contract import Call, Router, needs
@@ -17,6 +17,7 @@ router = Router(prefix="/v1/galleries", tags=["galleries"])
 
 _Folder = Annotated[dict[str, Any], Depends(Changes(options.Folder, mib=8))]
 _Settings = Annotated[dict[str, Any], Depends(Changes(options.GallerySettings))]
+_Dismissal = Annotated[dict[str, Any], Depends(Changes(options.Dismissal))]
 _Probe = Annotated[Uploads, Depends(Form(repeatable=True, embeddings=True))]
 _ERRORS = ("not_found", "confirmation_needed")
 _Confirm = Query[options.ConfirmOptions]
@@ -44,7 +45,7 @@ async def get_gallery(gallery: GalleryName, call: Call) -> Gallery:
     return await call.read(call.deployment.galleries.get, gallery)
 
 
-@router.delete("/{gallery}", status_code=204, response_class=Response, **needs("admin", *_ERRORS, "protected"))
+@router.delete("/{gallery}", status_code=204, **needs("admin", *_ERRORS, "protected"))
 async def delete_gallery(gallery: GalleryName, sure: _Confirm, call: Call) -> None:
     """Erase a gallery and everyone in it."""
     await call.write(call.deployment.galleries.delete, gallery, confirm=sure.confirm)
@@ -65,3 +66,22 @@ async def identify(
 async def plan_import(gallery: GalleryName, _: NoQuery, folder: _Folder, call: Call) -> ImportPlan:
     """Whom `virtface enroll` would make of these file names and this list. It sees no photo, and stores nothing."""
     return await call.enrol(preview, call.deployment.people, gallery, **dict(options.Folder(**folder)))
+
+
+@router.get("/{gallery}/review", **needs("read", "not_found", "model_mismatch"))
+async def review_gallery(gallery: GalleryName, query: Query[options.ReviewOptions], call: Call) -> Review:
+    """Find duplicates, mislabelled and poor faces, and measure the false-match rate. It may take a minute or more."""
+    # Like a batch of photos it takes its turns on the photo threads, and it must not hold one of the readers'.
+    return await call.enrol(call.deployment.reviewer.review, gallery, **dict(query))
+
+
+@router.post("/{gallery}/review/dismiss", status_code=204, **needs("write", "not_found"))
+async def dismiss_finding(gallery: GalleryName, _: NoQuery, dismissal: _Dismissal, call: Call) -> None:
+    """Keep a finding out of later reviews. Repeating it changes nothing."""
+    await call.write(call.deployment.reviewer.dismiss, gallery, dismissal["id"])
+
+
+@router.post("/{gallery}/review/restore", status_code=204, **needs("write", "not_found"))
+async def restore_finding(gallery: GalleryName, _: NoQuery, dismissal: _Dismissal, call: Call) -> None:
+    """Bring a dismissed finding back into reviews. Repeating it changes nothing."""
+    await call.write(call.deployment.reviewer.dismiss, gallery, dismissal["id"], undo=True)

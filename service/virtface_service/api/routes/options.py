@@ -12,7 +12,7 @@ from virtface_models.limits import LONGEST_SIDE
 from virtface_models.options import FaceChoice, PhotoOptions, Search
 from virtface_service.api.problems import validated
 from virtface_service.galleries import MOST_CANDIDATES
-from virtface_service.galleries.base.validation import LONGEST_RETENTION
+from virtface_service.galleries.base.validation import LONGEST_PAGE, LONGEST_RETENTION
 
 GalleryName = Annotated[str, Path(description="The gallery's name.", examples=["staff"])]
 PersonId = Annotated[
@@ -159,7 +159,7 @@ class PreviewOptions(Options):
 
 
 class PageOptions(Options):
-    limit: int = Field(100, ge=1, le=1000, description="The most items on the page.")
+    limit: int = Field(100, ge=1, le=LONGEST_PAGE, description="The most items on the page.")
     cursor: str | None = Field(None, description="The previous page's `next_cursor`.")
 
 
@@ -172,10 +172,17 @@ class SimilarOptions(Options):
     top_k: TopK = 5
 
 
-class GallerySettings(Options):
-    """Fields left out stay as they are. A null rate returns to its default."""
+class ReviewOptions(Options):
+    limit: int = Field(100, ge=1, le=LONGEST_PAGE, description="The most findings of each kind to list.")
+    dismissed: bool = Field(False, description="List the findings that were dismissed, in place of the others.")
 
-    model_config = ConfigDict(json_schema_extra={"examples": [{"fpir": 0.01, "store_crops": True}]})
+
+class Dismissal(Options, json_schema_extra={"examples": [{"id": "poor-5d1c09a37be2-17"}]}):
+    id: str = Field(description="A finding's, as the review gave it.")
+
+
+class GallerySettings(Options, json_schema_extra={"examples": [{"fpir": 0.01, "store_crops": True}]}):
+    """Fields left out stay as they are. A null rate returns to its default."""
 
     fmr: Fmr = None
     fpir: Fpir = None
@@ -195,10 +202,8 @@ class GallerySettings(Options):
     )
 
 
-class PersonChanges(Options):
+class PersonChanges(Options, json_schema_extra={"examples": [{"name": "Ada", "metadata": {"floor": 3}}]}):
     """Fields left out stay as they are."""
-
-    model_config = ConfigDict(json_schema_extra={"examples": [{"name": "Ada", "metadata": {"floor": 3}}]})
 
     name: str | None = Field(None, description="A label, which unlike the id may change.")
     metadata: dict[str, Any] | None = Field(None, description="Any JSON object. It replaces the old one whole.")
@@ -209,15 +214,11 @@ class PersonChanges(Options):
     )
 
 
-class MetadataPatch(RootModel[dict[str, Any]]):
+class MetadataPatch(RootModel[dict[str, Any]], json_schema_extra={"examples": [{"floor": 4, "desk": None}]}):
     """A JSON merge patch (RFC 7396): a null removes its key, and keys that are left out stay."""
 
-    model_config = ConfigDict(json_schema_extra={"examples": [{"floor": 4, "desk": None}]})
 
-
-class Folder(Options):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"files": ["ada/1.jpg", "bob/1.jpg"]}]})
-
+class Folder(Options, json_schema_extra={"examples": [{"files": ["ada/1.jpg", "bob/1.jpg"]}]}):
     files: list[Annotated[str, Field(max_length=4096)]] = Field(description="Paths within the folder, with `/`.")
     folder: str = Field("The folder", max_length=255, description="What to call it in errors.")
     people_list: _Base64 | None = Field(None, alias="list", description="A CSV file, as base64.")
@@ -227,7 +228,5 @@ class Folder(Options):
     force: bool = Field(False, description="Accept ids that seem to have lost their leading zeros.")
 
 
-class MergeTarget(Options):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"into": "ada-lovelace"}]})
-
+class MergeTarget(Options, json_schema_extra={"examples": [{"into": "ada-lovelace"}]}):
     into: str = Field(description="The id that stays. If nobody has it, the person is renamed.")

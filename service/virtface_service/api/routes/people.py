@@ -31,15 +31,14 @@ async def enroll(
     gallery: GalleryName, person: PersonId, query: Query[options.EnrolOptions], faces: _Faces, call: Call
 ) -> Enrolment:
     """Add faces to a person, who is created if new: all of them or none. A retry is safe, and gets the same ids."""
-    sources = [face.source() for face in faces]
-    admin = call.caller.scope == "admin"
+    sources, admin = faces.sources(), call.caller.scope == "admin"
     terms = Terms(faces.details, admin=admin, no_liveness=query.liveness is False, **query.others())
     try:
         answer = await call.enrol(call.deployment.enroller.enroll, gallery, person, sources, query.photo(), terms)
     except NotLive:
         call.decisions.checked_liveness(False)
         raise
-    call.decisions.enrolled(answer)
+    call.decisions.count((face for face in answer.faces if face.created), answer.flags)
     return answer
 
 
@@ -101,7 +100,7 @@ async def similar_people(
     return await call.read(call.deployment.people.similar, gallery, person, **dict(query))
 
 
-@router.delete("/{person}", status_code=204, response_class=Response, **needs("write", "not_found"))
+@router.delete("/{person}", status_code=204, **needs("write", "not_found"))
 async def delete_person(gallery: GalleryName, person: PersonId, _: NoQuery, call: Call) -> None:
     """Erase a person and all their faces."""
     await call.write(call.deployment.people.delete, gallery, person)
@@ -116,7 +115,7 @@ async def get_face_image(gallery: GalleryName, person: PersonId, face_id: FaceId
     return Response(image, media_type=media_type)
 
 
-@router.delete("/{person}/faces/{id}", status_code=204, response_class=Response, **needs("write", "not_found"))
+@router.delete("/{person}/faces/{id}", status_code=204, **needs("write", "not_found"))
 async def delete_face(gallery: GalleryName, person: PersonId, face_id: FaceId, _: NoQuery, call: Call) -> None:
     """Erase one face."""
     await call.write(call.deployment.people.delete_face, gallery, person, face_id)

@@ -5,7 +5,7 @@ Starlette's reader cannot refuse one large file before it ends, and garbles an i
 
 import io
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from python_multipart import MultipartParser
 from python_multipart.exceptions import FormParserError
@@ -32,18 +32,8 @@ async def read_parts(
         raise InvalidRequest(_MALFORMED)
     collector = _Collector(part_bytes, admit)
     try:
-        parser = MultipartParser(
-            boundary,
-            {
-                "on_header_field": collector.on_header,
-                "on_header_value": collector.on_header,
-                "on_header_end": collector.on_header_end,
-                "on_headers_finished": collector.on_headers_finished,
-                "on_part_data": collector.on_part_data,
-                "on_part_end": collector.on_part_end,
-                "on_end": collector.on_end,
-            },
-        )
+        callbacks: Any = {name: getattr(collector, name) for name in vars(_Collector) if name.startswith("on_")}
+        parser = MultipartParser(boundary, callbacks)
         parser.write(start)
         while chunk := await body.read():
             if not collector.ended:
@@ -56,18 +46,19 @@ async def read_parts(
 
 
 class _Collector:
+    """Its methods are the parser's callbacks, by name."""
+
     def __init__(self, part_bytes: int, admit: Callable[[str], None]) -> None:
+        self._part_bytes, self._admit = part_bytes, admit
         self.parts: list[Part] = []
         self.ended = False
-        self._part_bytes = part_bytes
-        self._admit = admit
-        self._name = ""
-        self._header = b""
+        self._name, self._header, self._data = "", b"", io.BytesIO()
         self._disposition: dict[bytes, bytes] = {}
-        self._data = io.BytesIO()
 
-    def on_header(self, data: bytes, start: int, end: int) -> None:
+    def on_header_field(self, data: bytes, start: int, end: int) -> None:
         self._header += data[start:end]
+
+    on_header_value = on_header_field
 
     def on_header_end(self) -> None:
         if self._header.lower().startswith(b"content-disposition"):

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from starlette.datastructures import Headers
 from starlette.requests import Request
@@ -28,39 +28,28 @@ _PARSER = ThreadPoolExecutor(1, thread_name_prefix="parser")
 """One thread, since parsing holds Python's lock anyway, and each further one would keep a heap of large copies."""
 
 
+Upload: TypeAlias = tuple[str, bytes | Embedding | VirtfaceError]
+"""A field's name, with one image file or one embedding, or with the reason why its base64 could not be read."""
+
+
 @dataclass(frozen=True)
-class Upload:
-    """One image file or one embedding; or the reason why its base64 could not be read."""
+class Uploads:
+    """Only a form with `embeddings` lets one in. `details` are about the person, where the faces are to be stored."""
 
-    field: str
-    content: bytes | Embedding | VirtfaceError
+    contents: list[Any]
+    details: dict[str, Any]
 
-    def source(self) -> bytes | Embedding:
-        if isinstance(self.content, VirtfaceError):
-            raise copy(self.content)  # The error itself would hold every image in a cycle, through its traceback.
-        return self.content
-
-    def image(self) -> bytes:
-        image = self.source()
-        assert isinstance(image, bytes), "only a form with `embeddings` lets one in"
-        return image
-
-    def image_or_error(self) -> bytes | VirtfaceError:
-        return self.content if isinstance(self.content, VirtfaceError) else self.image()
-
-
-class Uploads(list[Upload]):
-    """`details` are the fields about the person, where the faces are to be stored."""
-
-    def __init__(self, uploads: list[Upload], details: dict[str, Any]) -> None:
-        super().__init__(uploads)
-        self.details = {name: value for name, value in details.items() if value is not None}
+    def sources(self) -> list[Any]:
+        for content in self.contents:
+            if isinstance(content, VirtfaceError):
+                raise copy(content)  # The error itself would hold every image in a cycle, through its traceback.
+        return self.contents
 
     def probe(self) -> bytes | Embedding | list[bytes]:
         """One photo or embedding, or the frames of a burst."""
-        if len(self) > 1 and any(isinstance(upload.content, Embedding) for upload in self):
+        if len(self.contents) > 1 and any(isinstance(content, Embedding) for content in self.contents):
             raise InvalidRequest("Only images can be a burst. Send one `embedding`, or the frames.", field="embedding")
-        return [upload.image() for upload in self] if len(self) > 1 else self[0].source()
+        return self.sources() if len(self.contents) > 1 else self.sources()[0]
 
 
 @dataclass(frozen=True)
@@ -86,14 +75,15 @@ class Form:
         pool.queue.check_room()  # before the upload, which would be wasted
         started = time.perf_counter()
         with Body(request) as body:
-            uploads = await _Reader(self, state.settings).read(body, request.headers)
+            reader = _Reader(self, state.settings)
+            uploads = await reader.read(body, request.headers)
             state.metrics.on_stage("upload", time.perf_counter() - started)
-            for upload in uploads:
+            for name, content in uploads:
                 # An embedding needs no face at all, so a stolen door key could try one after another.
-                if isinstance(upload.content, Embedding) and request.state.caller.scope == "match":
+                if isinstance(content, Embedding) and request.state.caller.scope == "match":
                     detail = "A `match` key cannot send embeddings. Send a photo, or use a `read` key."
-                    raise Forbidden(detail, field=upload.field)
-            yield uploads
+                    raise Forbidden(detail, field=name)
+            yield Uploads([content for _, content in uploads], reader.details)
 
     def openapi(self) -> dict[str, Any]:
         def one_or_many(schema: dict[str, Any]) -> dict[str, Any]:
@@ -123,20 +113,20 @@ class _Reader:
     def __init__(self, form: Form, settings: Settings) -> None:
         self._form = form
         self._settings = settings
-        self._details: dict[str, Any] = {}
+        self.details: dict[str, Any] = {}
         self._admitted = 0
 
-    async def read(self, body: Body, headers: Headers) -> Uploads:
+    async def read(self, body: Body, headers: Headers) -> list[Upload]:
         """In request order; where the form has several fields, exactly one for each, in the form's order."""
         uploads, ordered = await self._receive(body, headers), []
         for name in self._form.images:
-            given = [upload for upload in uploads if upload.field.replace("embedding", "image") == name]
+            given = [upload for upload in uploads if upload[0].replace("embedding", "image") == name]
             if not given:
                 raise InvalidRequest(f"`{name}` is missing. {self._how()}", field=name)
             if len(given) > 1 and not self._form.repeatable:
                 raise InvalidRequest(f"This route takes one `{name}`, and got {len(given)}. Send one.", field=name)
             ordered += given
-        return Uploads(ordered, self._details)
+        return ordered
 
     async def _receive(self, body: Body, headers: Headers) -> list[Upload]:
         image_bytes = int(self._settings.max_image_mib * MIB)
@@ -150,14 +140,14 @@ class _Reader:
             return await self._from_json(body, start)
         if "boundary=" in content_type.lower() or head.startswith(b"--"):
             parts = await read_parts(body, start, content_type, part_bytes=image_bytes, admit=self._admit)
-            self._details = {name: detail_from_form(name, data) for name, data, _ in parts if name in self._details}
-            return [await _from_part(part) for part in parts if part.name not in self._details]
+            self.details = {name: detail_from_form(name, data) for name, data, _ in parts if name in self.details}
+            return [await _from_part(part) for part in parts if part.name not in self.details]
         if "json" in content_type.lower() and not _is_photo(head):
             return await self._from_json(body, start)
         if len(self._form.images) > 1 or head.startswith((b"image=", b"embedding=")):
             raise InvalidRequest(f"The body is neither multipart nor JSON. {self._how()}")
         body.limit(min(image_bytes, request_bytes), "The image", "Send a smaller file, or raise --max-image-mib.")
-        return [Upload("image", await body.rest(start))]
+        return [("image", await body.rest(start))]
 
     async def _from_json(self, body: Body, start: bytes) -> list[Upload]:
         texts = [await body.rest(start)]  # In a list, so that the parser can free it before it decodes the images.
@@ -168,7 +158,7 @@ class _Reader:
     def _parse(self, texts: list[bytes]) -> list[Upload]:
         document = parse_object(texts.pop(), most_values=self._settings.max_images * _LARGEST_DIMENSION)
         model = document.pop("model", None) if self._form.embeddings else None
-        self._details = {name: document.pop(name, None) for name in self._form.details}
+        self.details = {name: document.pop(name, None) for name in self._form.details}
         uploads: list[Upload] = []
         for name, value in document.items():
             if value is None:
@@ -183,10 +173,10 @@ class _Reader:
         return uploads
 
     def _admit(self, name: str, vectors: tuple[str, ...] = ()) -> None:
-        if name in self._details:
+        if name in self.details:
             raise InvalidRequest(f"`{name}` is given twice. Send one.", field=name)
         if name in self._form.details:
-            self._details[name] = None
+            self.details[name] = None
             return
         if name not in self._form.images and name not in vectors:
             name = name[:64]
@@ -212,7 +202,7 @@ def _is_photo(head: bytes) -> bool:
 
 async def _from_part(part: Part) -> Upload:
     if part.is_file or not part.data or not part.data.isascii():
-        return Upload(part.name, part.data)
+        return part.name, part.data
     if len(part.data) < _SNIFFED_BYTES:
         raise UnsupportedFormat(
             f"`{part.name}` is a line of text, and the service opens no paths or URLs. "
@@ -226,9 +216,9 @@ def _from_text(name: str, text: object) -> Upload:
     if not isinstance(text, str):
         raise InvalidRequest(f"`{name}` is not text. Send the file as base64, bare or as a data: URL.", field=name)
     try:
-        return Upload(name, decode_base64(text))
+        return name, decode_base64(text)
     except VirtfaceError as error:
-        return Upload(name, type(error)(f"{name}: {error.detail}", field=name))
+        return name, type(error)(f"{name}: {error.detail}", field=name)
 
 
 def _from_vector(name: str, vector: object, model: object) -> Upload:
@@ -237,6 +227,6 @@ def _from_vector(name: str, vector: object, model: object) -> Upload:
     if not isinstance(model, str):
         raise InvalidRequest(f"`{name}` needs `model`: the id that /v1/embeddings gave with it.", field="model")
     try:
-        return Upload(name, Embedding([*map(float, vector)], model))
+        return name, Embedding([*map(float, vector)], model)
     except OverflowError:
         raise InvalidRequest(f"`{name}` is not finite. Send it as /v1/embeddings gave it.", field=name) from None

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import suppress
+from dataclasses import InitVar, dataclass
 from typing import Any, TypeVar
 
 from starlette.requests import Request
@@ -21,22 +22,18 @@ HAS_HUNG_UP = "virtface.has_hung_up"
 """Where the server offers it in a request's scope: a function that asks the socket itself, from any thread."""
 
 
+@dataclass(eq=False)
 class Job:
     """A thread cannot be stopped from outside. So the client is answered at once, and the thread learns of it at its
     next check. `on_queue` is told the seconds that each photo waited for a thread."""
 
-    def __init__(
-        self,
-        call: Callable[[], Any],
-        photo_threads: Executor,
-        timeout: float,
-        on_queue: Callable[[float], None],
-        request: Request | None,
-    ) -> None:
-        self._call: Callable[[], Any] | None = call
-        self._photo_threads = photo_threads
-        self._timeout = timeout
-        self._on_queue = on_queue
+    _call: Callable[[], Any] | None
+    _photo_threads: Executor
+    _timeout: float
+    _on_queue: Callable[[float], None]
+    request: InitVar[Request | None]
+
+    def __post_init__(self, request: Request | None) -> None:
         self._receive = request.receive if request else None
         self._has_hung_up = request.scope.get(HAS_HUNG_UP) if request else None
         self._context = contextvars.copy_context()
@@ -45,7 +42,7 @@ class Job:
         self._queued = True
         self._begun = False
         self._created = self._moved = time.monotonic()
-        self._clock = self._loop.call_later(timeout, self._check_clock)
+        self._clock = self._loop.call_later(self._timeout, self._check_clock)
 
     async def result(self) -> Any:
         watcher = self._receive and self._loop.create_task(self._watch_client(self._receive))

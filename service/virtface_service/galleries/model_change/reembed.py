@@ -19,7 +19,7 @@ from virtface_models.labelled.bulk import each_result
 from virtface_models.packs.catalog import is_as_shipped
 from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.decide import decide_search
-from virtface_models.terminal import Progress
+from virtface_models.terminal import Progress, note
 from virtface_service.audit import audit
 from virtface_service.galleries.base.finding import GalleryChanged, find_gallery, retried, still_same
 from virtface_service.galleries.base.use_case import UseCase
@@ -68,7 +68,7 @@ class Reembedder(UseCase):
         drop_calibration: bool = False,
         dry_run: bool = False,
         progress: Progress | None = None,
-        on_warning: Callable[[str], None] = lambda _: None,
+        on_warning: Callable[[str], None] = lambda text: note(f"warning: {text}"),
     ) -> list[Move]:
         """Move one gallery, or all, to the deployment's own pack. Once all have, it is the recorded choice.
 

@@ -44,26 +44,13 @@ def _erase_some(database: Database, name: str) -> int:
     return len(erased.faces)
 
 
-class Sweeper:
-    """Runs `sweep` on a thread of its own, now and then each minute. A failure only puts it off to the next."""
-
-    def __init__(self, sweep: Callable[[threading.Event], object]) -> None:
-        self._sweep = sweep
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="expiry", daemon=True)
-        self._thread.start()
-
-    def close(self) -> None:
-        self._stop.set()
-        self._thread.join()
-
-    def _run(self) -> None:
-        while True:
-            try:
-                self._sweep(self._stop)
-            except Unavailable as error:
-                _log.warning("People who have expired could not be erased yet. %s", error.detail)
-            except Exception:
-                _log.exception("People who have expired could not be erased yet.")
-            if self._stop.wait(SWEEP_SECONDS):
-                return
+def keep_sweeping(sweep: Callable[[threading.Event], object], stop: threading.Event) -> None:
+    """Now and then each minute, until `stop`. A failure only puts it off to the next."""
+    while not stop.is_set():
+        try:
+            sweep(stop)
+        except Unavailable as error:
+            _log.warning("People who have expired could not be erased yet. %s", error.detail)
+        except Exception:
+            _log.exception("People who have expired could not be erased yet.")
+        stop.wait(SWEEP_SECONDS)

@@ -1,13 +1,12 @@
 """People past their expiry or their gallery's retention never match, and are erased once."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from tests.service.galleries.people.conftest import FUTURE, candidates, on_sqlite
-from tests.service.live import wait_until
 from tests.service.stored import AS_IT_IS, bytes_in, check_consistent, everything, expire, picture
 from virtface_models.errors import ConfirmationNeeded, Forbidden, InvalidRequest, NotFound, Unavailable
 from virtface_service.galleries.people import expiry
@@ -133,12 +132,13 @@ def test_the_sweeper_outlives_a_failure(monkeypatch):
     monkeypatch.setattr(expiry, "SWEEP_SECONDS", 0.01)
     failures = [Unavailable("The disk is full."), KeyError(), KeyError()]
 
-    def sweep(_):
+    def sweep(stop):
         if failures:
             raise failures.pop()
+        stop.set()
 
-    with closing(expiry.Sweeper(sweep)):
-        assert wait_until(lambda: not failures, seconds=30)
+    expiry.keep_sweeping(sweep, threading.Event())
+    assert not failures
 
 
 @on_sqlite
