@@ -70,8 +70,9 @@ class Deployment(AbstractContextManager["Deployment"]):
         self.reviewer = Reviewer(self.database, self.packs, self.indexes)
         self.reembed = Reembedder(self.database, self.packs, self.indexes).reembed
         self.keys = Keys(self.database)
+        self.erase_expired = partial(erase_expired, self.database)
         self._closing = threading.Event()
-        sweeping = partial(keep_sweeping, partial(erase_expired, self.database), self._closing)
+        sweeping = partial(keep_sweeping, self.erase_expired, self._closing)
         self._sweeper = threading.Thread(target=sweeping, name="expiry", daemon=True)
 
     @property
@@ -105,10 +106,6 @@ class Deployment(AbstractContextManager["Deployment"]):
             named = self.packs.named_for(gallery)
             if named and named.calibration and named.calibration != engine.pack.calibration:
                 _log.warning("A gallery keeps other thresholds than those of --model. `virtface reembed` swaps them.")
-
-    def erase_expired(self) -> int:
-        """Erase everyone who has expired, and say how many they were."""
-        return erase_expired(self.database)
 
     def keep_erasing_expired(self) -> None:
         """In the background, until `close`."""

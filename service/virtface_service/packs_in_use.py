@@ -113,12 +113,10 @@ class PacksInUse:
         return self.own()[0] if self._named is not None and self.own()[0].id == gallery.model else None
 
     def engine(self, pack: Pack) -> FaceEngine:
-        key = _engine_key(pack)
-        if engine := self._engines.get(key):
+        if engine := self._engines.get(key := _engine_key(pack)):
             return engine
         with self._lock:
-            engine = self._engines[key] = self._engines.get(key) or self._start(pack)
-        return engine
+            return self._engines.get(key) or self._engines.setdefault(key, self._start(pack))
 
     def free_unused(self) -> None:
         """Let go of the engines that no gallery needs any more. A request that still holds one finishes with it."""

@@ -3,6 +3,7 @@
 import ipaddress
 import re
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -14,6 +15,17 @@ from virtface_models.errors import InvalidRequest
 MIB = 1 << 20
 
 Amount = Annotated[float, Field(gt=0, le=1e9)]
+_HOSTS = r"[a-z0-9_.-]+", "host names between commas, with no scheme, port"
+_ORIGINS = r"[a-z][a-z0-9+.-]*://[][a-z0-9_.:-]+", "origins such as https://app.example between commas, with no path"
+
+
+def _listed(pattern: str, wanted: str, text: object) -> object:
+    if not isinstance(text, str):
+        return text
+    names = [name.removesuffix("/") for name in text.lower().replace(",", " ").split()]
+    if not all(re.fullmatch(pattern, name) for name in names):
+        raise ValueError(f"give {wanted} or wildcard")
+    return names
 
 
 class Settings(BaseSettings):
@@ -29,8 +41,8 @@ class Settings(BaseSettings):
 
     api_key: SecretStr | None = None
     no_auth: bool = False
-    allowed_hosts: Annotated[frozenset[str], NoDecode] = frozenset()
-    cors_origins: Annotated[frozenset[str], NoDecode] = frozenset()
+    allowed_hosts: Annotated[frozenset[str], NoDecode, BeforeValidator(partial(_listed, *_HOSTS))] = frozenset()
+    cors_origins: Annotated[frozenset[str], NoDecode, BeforeValidator(partial(_listed, *_ORIGINS))] = frozenset()
     root_path: str = ""
 
     max_image_mib: Amount = 32
@@ -70,26 +82,6 @@ class Settings(BaseSettings):
         if not re.fullmatch(r"[!-~]+", secret):
             raise ValueError("use ASCII letters, digits and punctuation, with no spaces")
         return SecretStr(secret)
-
-    @field_validator("allowed_hosts", mode="before")
-    @classmethod
-    def _host_names(cls, hosts: object) -> object:
-        if not isinstance(hosts, str):
-            return hosts
-        names = hosts.lower().replace(",", " ").split()
-        if not all(re.fullmatch(r"[a-z0-9_.-]+", name) for name in names):
-            raise ValueError("give host names between commas, with no scheme, port or wildcard")
-        return names
-
-    @field_validator("cors_origins", mode="before")
-    @classmethod
-    def _origins(cls, origins: object) -> object:
-        if not isinstance(origins, str):
-            return origins
-        names = [name.removesuffix("/") for name in origins.lower().replace(",", " ").split()]
-        if not all(re.fullmatch(r"[a-z][a-z0-9+.-]*://[][a-z0-9_.:-]+", name) for name in names):
-            raise ValueError("give origins such as https://app.example between commas, with no path or wildcard")
-        return names
 
     @field_validator("root_path")
     @classmethod

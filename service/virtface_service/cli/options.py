@@ -1,10 +1,10 @@
 """Flags that several commands share."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -116,14 +116,21 @@ Packs = Annotated[Site, Group(Site, without=("device", "liveness_threshold"))]
 Records = Annotated[Site, Group(Site, without=("model", "device", "liveness_threshold"))]
 
 
-def check_csv(path: Path | None, flag: str, columns: Sequence[str]) -> None:
-    """Before the work, so that a slip neither wastes it nor overwrites anything but an earlier report."""
+def csv_report(path: Path | None, flag: str, columns: Sequence[str]) -> Callable[[Iterable[Sequence[Any]]], None]:
+    """Gives its writer. Call it before the work, so that a slip neither wastes that nor overwrites another file."""
     from virtface_models.labelled.spreadsheets import csv_bytes
 
     if path and (path.suffix.lower() != ".csv" or path.is_dir()):
         raise InvalidRequest(f"{flag} must name a .csv file, and {path} is none.")
     if path and path.is_file() and (held := path.read_bytes()) and not held.startswith(csv_bytes(columns, ())):
         raise InvalidRequest(f"{flag} would overwrite {path}, which is no earlier report. Name another file.")
+
+    def write(rows: Iterable[Sequence[Any]]) -> None:
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(csv_bytes(columns, rows))
+
+    return write
 
 
 def confirmed(yes: bool, work: Callable[[bool], T]) -> T:

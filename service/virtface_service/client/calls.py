@@ -55,7 +55,9 @@ class Call(Generic[T]):
         failure = _error_of(refusal)
         if attempt >= retries or refusal.status_code != 503 or not (self.idempotent or isinstance(failure, Overloaded)):
             raise failure
-        return _wait(refusal, attempt)
+        # Growing and spread out, so that clients which were refused together do not return together.
+        seconds = float(asked) if (asked := refusal.headers.get("Retry-After", "")).isdecimal() else 1.0
+        return min(seconds * random.uniform(1, 2.0 ** min(attempt + 1, 5)), _LONGEST_WAIT)
 
 
 @dataclass(frozen=True)
@@ -104,13 +106,6 @@ def _segment(name: str) -> str:
         return quote(name, safe="")
     except UnicodeEncodeError:
         raise InvalidRequest(f"{name!r} cannot be an id: it is not valid Unicode.") from None
-
-
-def _wait(response: httpx.Response, attempt: int) -> float:
-    """Growing and spread out, so that clients which were refused together do not return together."""
-    asked = response.headers.get("Retry-After", "")
-    seconds = float(asked) if asked.isdecimal() else 1.0
-    return min(seconds * random.uniform(1, 2.0 ** min(attempt + 1, 5)), _LONGEST_WAIT)
 
 
 def _error_of(response: httpx.Response) -> VirtfaceError:

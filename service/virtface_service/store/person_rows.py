@@ -124,16 +124,14 @@ def count(connection: Connection, gallery_id: int, numbers: Sequence[int]) -> in
 
 
 def add(connection: Connection, gallery_id: int, rows: Sequence[PersonRow]) -> None:
-    values = [
-        vars(row)
-        | {
+    values = []
+    for row in rows:
+        lookups = {
             "gallery_id": gallery_id,
             "bucket": _bucket(row.person),
-            "metadata": json.dumps(row.metadata, ensure_ascii=False),
             "searchable": searchable(row.person, row.name),
         }
-        for row in rows
-    ]
+        values.append(vars(row) | lookups | {"metadata": json.dumps(row.metadata, ensure_ascii=False)})
     if values:
         connection.execute(insert(people), values)
 

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import av
 from av.container import InputContainer
@@ -29,19 +29,13 @@ _REFUSALS = (av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError)
 _TIMEOUTS, _LONGEST_REST, _LATE, _STALE = (10, 5), 5, 0.3, 2
 
 
-class _Arrival(NamedTuple):
-    time: float
-    packet: Any
-    decoder: "_Decoder"
-
-
 class Video:
     """A live source is timed by `time.monotonic`, and a file from its start."""
 
     def __init__(self, source: str, fps: float, stop: threading.Event) -> None:
         self._source, self._interval, self._stop = source, 1 / fps, stop
         self._format: str | None = None
-        self._arrivals: deque[_Arrival] = deque()
+        self._arrivals: deque[tuple[float, Any, _Decoder]] = deque()  # When each packet came, and what decodes it.
         self._arrived = threading.Event()
         self._refusal: VirtfaceError | None = None
         scheme = source.partition("://")[0].lower() if "://" in source else None
@@ -130,9 +124,9 @@ class Video:
                         if fault:
                             _log.warning("The source is back.")
                         rest, fault, worked, now = 0.25, None, True, time.monotonic()
-                        self._arrivals.append(_Arrival(now, packet, decoder))
+                        self._arrivals.append((now, packet, decoder))
                         with suppress(IndexError):
-                            while now - self._arrivals[0].time > 2 * _STALE:
+                            while now - self._arrivals[0][0] > 2 * _STALE:
                                 self._arrivals.popleft()
                         self._arrived.set()
                 cause = "it ended"

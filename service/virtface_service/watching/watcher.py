@@ -17,7 +17,6 @@ from virtface_models.options import PhotoOptions
 from virtface_models.tracking.tracker import Tracker
 from virtface_service.answers import IdentifiedFace
 from virtface_service.deployment import Deployment
-from virtface_service.galleries.base.finding import find_gallery
 from virtface_service.watching.visits import Event, Visits
 
 _log = logging.getLogger("virtface.watch")
@@ -29,13 +28,8 @@ class Watcher:
     def __init__(
         self, deployment: Deployment, gallery: str, options: PhotoOptions, *, live: bool, **terms: Any
     ) -> None:
-        self._deployment, self._gallery, self._asked, self._live, self._terms = (
-            deployment,
-            gallery,
-            options,
-            live,
-            terms,
-        )
+        self._deployment, self._gallery, self._asked = deployment, gallery, options
+        self._live, self._terms = live, terms
         self._setting: tuple[int, str, bool] | None = None
         self._fault: str | None = None
         self._follow_gallery()
@@ -67,8 +61,7 @@ class Watcher:
 
     def _follow_gallery(self) -> list[Event]:
         """Frames that another model embedded, or that were not checked for liveness, can decide nothing more."""
-        with self._deployment.database.reading() as connection:
-            gallery = find_gallery(connection, self._gallery)
+        gallery = self._deployment.galleries.find(self._gallery)
         setting = (gallery.id, gallery.model, gallery.require_liveness or self._asked.liveness)
         if setting == self._setting:
             return []

@@ -11,7 +11,7 @@ from virtface_service.api.routes.contract import Call, Router, needs
 from virtface_service.api.routes.options import GalleryName, NoQuery, Query
 from virtface_service.api.uploads.documents import Changes
 from virtface_service.api.uploads.reader import Form, Uploads
-from virtface_service.galleries.importing.preview import preview
+from virtface_service.galleries.importing.plan import preview
 
 router = Router(prefix="/v1/galleries", tags=["galleries"])
 

@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-_COLUMNS = ("source", "x", "y", "width", "height", "person", "photo", "left_out")
-
 
 @commands.command()
 def cluster(
@@ -39,11 +37,11 @@ def cluster(
     """
     from virtface_models import FaceEngine
     from virtface_models.labelled.folders import photo_files
-    from virtface_models.labelled.spreadsheets import csv_bytes
     from virtface_models.pipeline.decide import decide_search
     from virtface_service.clustering import folders, sorting
 
-    options.check_csv(report, "--report", _COLUMNS)
+    columns = ("source", "x", "y", "width", "height", "person", "photo", "left_out")
+    write_report = options.csv_report(report, "--report", columns)
     files = list({path.resolve(): path for path in photo_files(paths)}.values())
     if not files:
         raise InvalidRequest(f"There are no files in {', '.join(map(str, paths))}. Give folders of photos.")
@@ -59,9 +57,7 @@ def cluster(
             result = sorting.sort(engine, found, fpir=fpir, threshold=threshold, fewest=min_photos, progress=advance)
         with progress("Copying") as advance:
             places = folders.write_people(root, result.people, advance)
-    if report:
-        report.parent.mkdir(parents=True, exist_ok=True)
-        report.write_bytes(csv_bytes(_COLUMNS, _rows(result, places)))
+    write_report(_rows(result, places))
     counts = {"photos": len(files), "people": len(result.people), "faces": len(places)}
     if as_json:
         left_out = [asdict(each) | {"path": str(each.path)} for each in result.left_out]

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from virtface_models.errors import InvalidRequest
-from virtface_models.terminal import note, progress, say, say_json
+from virtface_models.terminal import note, progress, say_result
 from virtface_service.cli import options
 
 if TYPE_CHECKING:
-    from virtface_service.galleries.importing.run import Foreseen, Report
+    from virtface_service.galleries.importing.run import Foreseen
 
 commands = typer.Typer()
-_SKIPPED = ("path", "person", "code", "reason")
 
 
 @commands.command()
@@ -44,14 +43,13 @@ def enroll(
 
     Example: virtface enroll staff export.zip --list people.csv
     """
-    from virtface_models.labelled.spreadsheets import csv_bytes
     from virtface_service.galleries.enrolment.enroller import Terms
     from virtface_service.galleries.importing.plan import make_plan
     from virtface_service.galleries.importing.run import enroll_plan, foresee
     from virtface_service.galleries.importing.sources import open_source
     from virtface_service.galleries.importing.trial import Trial
 
-    options.check_csv(skipped, "--skipped", _SKIPPED)
+    write_skipped = options.csv_report(skipped, "--skipped", ("path", "person", "code", "reason"))
     terms = Terms(unique=unique, replace=replace, force=force, no_liveness=no_liveness)
     extra: dict[str, object]
     with open_source(source, encoding) as files:
@@ -73,45 +71,29 @@ def enroll(
             if dry_run:
                 with progress("Reading photos") as advance:
                     report, people = foresee(trial, plan, terms, advance)
-                extra, summary = {"people": list(map(asdict, people))}, _foreseen_lines(people)
+                extra, lines = {"people": list(map(asdict, people))}, [_would(each) for each in people if each.photos]
+                made = sum(each.new for each in people)
+                summary = f"People: {made} to make. This was a dry run, so nothing was changed."
             else:
                 deployment.erase_expired()
                 deployment.galleries.put(gallery, {})
                 with progress("Enrolling") as advance:
                     report = enroll_plan(deployment.enroller, gallery, plan, photo, terms, advance)
                 state = deployment.galleries.get(gallery)
-                extra = {"gallery": state.to_json()}
-                summary = [f"Gallery '{state.name}': people {state.people}, faces {state.faces}."]
-    if as_json:
-        say_json({**asdict(report), **extra, "dry_run": dry_run})
-    else:
-        _show(report, summary, dry_run)
-    if skipped:
-        skipped.parent.mkdir(parents=True, exist_ok=True)
-        rows = ((each.path, each.person, each.code, each.reason) for each in report.skipped)
-        skipped.write_bytes(csv_bytes(_SKIPPED, rows))
+                extra, lines = {"gallery": state.to_json()}, []
+                summary = f"Gallery '{state.name}': people {state.people}, faces {state.faces}."
+    done = "to enrol" if dry_run else "enrolled"
+    lines += [f"warning {warning}" for warning in report.warnings]
+    lines += [f"skipped {each.path}: {each.reason}" for each in report.skipped]
+    counts = f"Photos: {report.enrolled} {done}, {report.already_there} there already, {len(report.skipped)} skipped."
+    say_result(as_json, {**asdict(report), **extra, "dry_run": dry_run}, *lines, counts, summary)
+    write_skipped((each.path, each.person, each.code, each.reason) for each in report.skipped)
     if not report.enrolled and not report.already_there:
         raise InvalidRequest("No photo could be enrolled, for the reasons listed.")
 
 
-def _foreseen_lines(people: "list[Foreseen]") -> list[str]:
-    lines = [
-        f"would {'make' if each.new else 'add to'} {each.person}{f' ({each.name})' if each.name else ''}: "
-        + ", ".join([f"photos {each.photos}", *(f"{key}={value}" for key, value in each.metadata.items())])
-        + (f", until {each.expires_at}" if each.expires_at else "")
-        for each in people
-        if each.photos
-    ]
-    return [*lines, f"People: {sum(each.new for each in people)} to make. This was a dry run, so nothing was changed."]
-
-
-def _show(report: "Report", summary: list[str], dry_run: bool) -> None:
-    for line in summary[:-1]:
-        say(line)
-    for warning in report.warnings:
-        say(f"warning {warning}")
-    for skipped in report.skipped:
-        say(f"skipped {skipped.path}: {skipped.reason}")
-    done = "to enrol" if dry_run else "enrolled"
-    say(f"Photos: {report.enrolled} {done}, {report.already_there} there already, {len(report.skipped)} skipped.")
-    say(summary[-1])
+def _would(each: "Foreseen") -> str:
+    who = each.person + f" ({each.name})" * bool(each.name)
+    facts = [f"photos {each.photos}", *(f"{key}={value}" for key, value in each.metadata.items())]
+    facts += [f"until {each.expires_at}"] * bool(each.expires_at)
+    return f"would {'make' if each.new else 'add to'} {who}: {', '.join(facts)}"

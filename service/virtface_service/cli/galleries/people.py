@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from virtface_models.errors import InvalidRequest
-from virtface_models.terminal import note, say, say_json, say_result
+from virtface_models.terminal import note, say_json, say_result
 from virtface_service.cli import options
 from virtface_service.galleries import MOST_CANDIDATES
 
@@ -106,12 +106,10 @@ def add(
     with _writing(site) as deployment:
         deployment.packs.current()  # An empty gallery may leave the fallback with it.
         enrolment = deployment.enroller.enroll(gallery, person, sources, photo, terms)
-    if as_json:
-        say_json(enrolment.to_json())
-        return
-    for path, stored in zip(photos, enrolment.faces, strict=True):
-        say(f"{path}: {'enrolled' if stored.created else 'there already'} as face {stored.id}")
-    for warning in enrolment.warnings:
+    done = zip(photos, enrolment.faces, strict=True)
+    lines = (f"{path}: {'enrolled' if face.created else 'there already'} as face {face.id}" for path, face in done)
+    say_result(as_json, enrolment.to_json(), *lines)
+    for warning in () if as_json else enrolment.warnings:
         note(f"warning: {warning}")
 
 

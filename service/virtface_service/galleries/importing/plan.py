@@ -3,20 +3,23 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
-from virtface_models.errors import InvalidRequest
+from virtface_models.errors import InvalidRequest, NotFound
 from virtface_models.imaging.formats import PHOTO_SUFFIX
 from virtface_models.labelled.folders import refuse_wrapper
 from virtface_models.labelled.lookup import Names
 from virtface_models.labelled.people_list import Listed, read_people
 from virtface_models.labelled.text_table import decoded, read_text
-from virtface_service.answers import Skipped
+from virtface_models.terminal import kept_notes
+from virtface_service.answers import ImportPlan, PlannedPerson, Skipped
 from virtface_service.galleries.base import validation
-from virtface_service.galleries.importing.sources import File, Source
+from virtface_service.galleries.importing.sources import File, Source, named_source
+from virtface_service.galleries.people.records import People
 
 _SUFFIX = re.compile(f"(?:{PHOTO_SUFFIX})+$", re.IGNORECASE)
 _ABOUT_PHOTOS = re.compile("photo|foto|image|img|pic|file|portrait", re.IGNORECASE)
@@ -75,6 +78,32 @@ def make_plan(
         for photo in plan.people.pop(person).photos:
             plan.skip(photo.label, "Their `expires_at` has passed. If they are enrolled, delete them.", person)
     return plan
+
+
+def preview(people: People, gallery: str, files: Sequence[str], people_list: bytes | None, **rules: Any) -> ImportPlan:
+    """The plan for a folder that stays on the caller's machine. The gallery need not exist.
+
+    `rules` are `make_plan`'s, with the names of the `folder` and of the list.
+    """
+    warnings: list[str] = []
+    kept_notes.set(warnings)
+    source, called = named_source(rules.pop("folder"), files), rules.pop("list_name")
+    if people_list is not None:
+        rules |= {"people_list": Path(called), "list_text": decoded(people_list, called, rules["encoding"])}
+    plan, known = make_plan(source, **rules), {}
+    with suppress(NotFound):
+        known = people.called(gallery, {person: each.details.get("name") for person, each in plan.people.items()})
+    planned = (
+        PlannedPerson(
+            person=person,
+            photos=tuple(photo.label for photo in each.photos),
+            **{"name": None, "metadata": {}, "expires_at": None} | each.details,
+            enrolled=next((other for other in known.get(person, ()) if other.person == person), None),
+            namesakes=tuple(other for other in known.get(person, ()) if other.person != person),
+        )
+        for person, each in plan.people.items()
+    )
+    return ImportPlan(people=tuple(planned), skipped=tuple(plan.skipped), warnings=tuple(warnings))
 
 
 def _by_folder(source: Source, files: Sequence[File], plan: Plan) -> Iterator[tuple[str, File]]:
