@@ -14,15 +14,7 @@ from typing import IO
 from sqlalchemy import Connection, select
 
 from virtface_models.errors import ConfirmationNeeded, InvalidRequest, NotFound, Unavailable
-from virtface_service.backup.archive import (
-    MANIFEST,
-    Contents,
-    SavedFace,
-    SavedGallery,
-    SavedKey,
-    SavedPerson,
-    pack_member,
-)
+from virtface_service.backup.archive import MANIFEST, Contents, SavedFace, SavedGallery, SavedPerson, pack_member
 from virtface_service.deployment import Deployment
 from virtface_service.packs_in_use import PACK_FILES
 from virtface_service.store import dismissal_rows, face_rows, gallery_rows, pack_rows, person_rows
@@ -44,7 +36,7 @@ def backup(deployment: Deployment, path: Path, *, confirmed: bool = False) -> Co
         deployment.database.reading(standby=True) as connection,
     ):
         galleries, choice = gallery_rows.listed(connection), pack_rows.choice(connection)
-        keys = [SavedKey(**row) for row in connection.execute(select(api_keys)).mappings()]
+        keys = list(map(dict, connection.execute(select(api_keys)).mappings()))
         if not galleries and not keys:
             raise NotFound("There is no gallery and no key to back up. Check --data-dir and --database-url.")
         if not confirmed:

@@ -7,8 +7,8 @@ import typer
 
 from virtface_models.terminal import run_command, say
 from virtface_service.cli import check, keys, maintenance, measure, models, photos, serve, training
-from virtface_service.cli.flag_groups import grouped
 from virtface_service.cli.galleries import cluster, enroll, identify, people, review, settings, watch
+from virtface_service.cli.options import grouped
 from virtface_service.logs import audit_lines
 
 _WRITERS = ("enroll", "galleries", "people", "review", "reembed", "backup", "restore", "keys")

@@ -1,8 +1,10 @@
-"""Flags that several commands share."""
+"""Flags that several commands share. One parameter of a command may stand for a whole group of them."""
 
+import inspect
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -11,7 +13,6 @@ import typer
 from virtface_models.errors import ConfirmationNeeded, InvalidRequest, NotFound
 from virtface_models.options import FaceChoice, PhotoOptions, Search
 from virtface_models.terminal import note
-from virtface_service.cli.flag_groups import Group
 from virtface_service.data_folder import database_file
 
 if TYPE_CHECKING:
@@ -59,6 +60,37 @@ Where = Annotated[
     list[str] | None, typer.Option(help="KEY:VALUE. Keep people whose metadata has this value. Repeatable.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+
+@dataclass(frozen=True)
+class Group:
+    """The flags are the parameters of `make`, and the command is given what that returns."""
+
+    make: Callable[..., Any]
+    without: tuple[str, ...] = ()
+
+    def flags(self) -> list[inspect.Parameter]:
+        return [flag for flag in inspect.signature(self.make).parameters.values() if flag.name not in self.without]
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Expands parameters like `Annotated[PhotoOptions, Group(make)]`."""
+    groups, flags = {}, []
+    for name, parameter in inspect.signature(command).parameters.items():
+        mark = getattr(parameter.annotation, "__metadata__", [None])[-1]
+        if isinstance(mark, Group):
+            groups[name] = mark
+        flags += groups[name].flags() if name in groups else [parameter]
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group.make(**{flag.name: given.pop(flag.name) for flag in group.flags()})
+        command(**given)
+
+    run.__annotations__ = {flag.name: flag.annotation for flag in flags}
+    run.__signature__ = inspect.Signature([flag.replace(kind=flag.KEYWORD_ONLY) for flag in flags])  # type: ignore[attr-defined]
+    return run
 
 
 def _photo_options(

@@ -29,7 +29,8 @@ def model() -> Call[answers.Model]:
 
 def faces(photo: Photo, *, model: str | None = None, **options: Unpack[PhotoKeywords]) -> Call[list[EmbeddedFace]]:
     """Every face with its embedding, largest first; or the one that `face` chooses."""
-    return Call(_embedded_faces, "POST", ["embeddings"], {"model": model, **options}, [("image", photo)])
+    read = _as(lambda **body: list(answers.Embeddings.read(**body).results[0].faces))
+    return Call(read, "POST", ["embeddings"], {"model": model, **options}, [("image", photo)])
 
 
 def verify(
@@ -248,7 +249,3 @@ def _as(answer: Callable[..., T]) -> Callable[[httpx.Response], T]:
 
 def _deletion(path: list[str], **query: str) -> Call[None]:
     return Call(lambda _: None, "DELETE", path, query, idempotent=False)
-
-
-def _embedded_faces(response: httpx.Response) -> list[EmbeddedFace]:
-    return list(answers.Embeddings.read(**response.json()).results[0].faces)

@@ -44,7 +44,7 @@ class FaceIndex:
     def __init__(self, dimension: int) -> None:
         self._dimension = dimension
         self._rows = Rows(dimension)
-        self._codes = self._empty_codes()
+        self._codes = Codes(dimension) if dimension in DIMENSIONS else None
         self._cohort = Cohort(self._rows, dimension)
         self._lock = ReadWriteLock()
         self._one_writer = threading.Lock()
@@ -150,7 +150,7 @@ class FaceIndex:
         with self._one_writer, self._lock.hold(exclusive=True):
             self._rows.clear()
             self._cohort.clear()
-            self._codes = self._empty_codes()
+            self._codes = self._codes and Codes(self._dimension)
 
     def _append(self, face_ids: Ids, person_ids: Ids, vectors: Floats) -> None:
         with self._lock.hold(exclusive=True):
@@ -178,9 +178,6 @@ class FaceIndex:
                     return hits
             length *= _DEEPEN
         return _best_people(self._rows, query, np.arange(len(self)) if kept is None else np.flatnonzero(kept), top_k)
-
-    def _empty_codes(self) -> Codes | None:
-        return Codes(self._dimension) if self._dimension in DIMENSIONS else None
 
     def _checked(self, vectors: Floats) -> Floats:
         vectors = np.ascontiguousarray(vectors, np.float32)

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import av
 from av.container import InputContainer
@@ -145,7 +145,7 @@ class _Decoder:
     """Goes on working once its container is closed."""
 
     def __init__(self, container: InputContainer) -> None:
-        self.stream: Any = container.streams.best("video")
+        self.stream = cast(Any, container.streams.best("video"))
         self.damaged = 0
         self._codec = self.stream.codec_context
         self._pixel_aspect = float(self.stream.sample_aspect_ratio or 1)

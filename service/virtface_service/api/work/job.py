@@ -62,7 +62,7 @@ class Job:
         self._context.copy().run(self._settle_with, self._as_use_case)
 
     def run_as_photo(self) -> None:
-        self._context.run(self._settle_with, lambda: self._in_turn(self._perform, self._created))
+        self._context.run(self._settle_with, lambda: self._in_turn(self._wanted(), self._created))
 
     def on_photo_thread(self, work: Callable[[], T]) -> T:
         self._wanted()
@@ -88,16 +88,13 @@ class Job:
     def _as_use_case(self) -> Any:
         current_job.set(self)
         self._queued = False
-        return self._perform()
+        return self._wanted()()
 
     def _in_turn(self, work: Callable[[], T], since: float) -> T:
         self._queued, self._moved = False, math.inf
         self._wanted()
         self._on_queue(time.monotonic() - since)
         return work()
-
-    def _perform(self) -> Any:
-        return self._wanted()()
 
     def _wanted(self) -> Callable[[], Any]:
         if (call := self._call) is None:

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import cast
 
-from sqlalchemy import Connection
-
 from virtface_models.errors import InvalidRequest, NotFound, Overloaded
 from virtface_models.terminal import Progress
 from virtface_service.answers import Duplicate, FindingCounts, Mislabelled, PoorFace, Review, ReviewedFace
@@ -60,10 +58,10 @@ class Reviewer(UseCase):
         one, another, kind, face = parts.groups()
         finding = Finding(cast(FaceKind, kind), int(face)) if kind else Finding.duplicate(int(one), int(another))
         with self._locked(gallery) as (connection, row):
-            if finding_id(row, finding) != identifier or not _exists(connection, row, finding):
-                raise NotFound(
-                    "The finding is about a face or a person that the gallery does not hold. Review it again."
-                )
+            both_people = person_rows.count(connection, row.id, [finding.number, finding.other]) == 2
+            held = face_rows.owners(connection, row, [finding.number]) if kind else both_people
+            if finding_id(row, finding) != identifier or not held:
+                raise NotFound("The finding is about a face or a person that the gallery lacks. Review it again.")
             (dismissal_rows.withdraw if undo else dismissal_rows.add)(connection, row.id, [finding])
         audit("finding_restored" if undo else "finding_dismissed", row, finding=identifier)
 
@@ -146,9 +144,3 @@ def _answer(database: Database, gallery: GalleryRow, found: Scan, limit: int, of
 def finding_id(gallery: GalleryRow, finding: Finding) -> str:
     """It holds the gallery's own id, because the numbers mean other people in any other, even a restored one."""
     return f"{finding.kind}-{gallery.id:012x}-{finding.number}" + (f"-{finding.other}" if finding.other else "")
-
-
-def _exists(connection: Connection, gallery: GalleryRow, finding: Finding) -> bool:
-    if finding.kind == "duplicate":
-        return person_rows.count(connection, gallery.id, [finding.number, finding.other]) == 2
-    return bool(face_rows.owners(connection, gallery, [finding.number]))
