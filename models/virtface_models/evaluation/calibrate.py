@@ -69,7 +69,7 @@ def recalibrate(
     else:
         note(f"Degrading {len(crops)} faces, to measure what two poor photos need.")
     curves = measure_pair_curves(crops, range(len(crops)), engine.embed_crops)
-    regions = fit_regions(faces.embeddings[faces.found], faces.labels[faces.found])
+    regions = fit_regions(faces.embeddings[faces.found], faces.labels[faces.found], engine.pack.current.regions)
     return engine.pack.remeasured(out, calibration=result.calibration, pair_curves=curves, regions=regions), result
 
 

@@ -55,8 +55,8 @@ class Regions(Frozen):
         return np.maximum(_GAIN * (typical - max(self.usual, covered) - _TOLERANCE), 0)
 
 
-def fit_regions(vectors: Floats, labels: NDArray[np.generic]) -> Regions | None:
-    """On one face of each person. None where they are too few."""
+def fit_regions(vectors: Floats, labels: NDArray[np.generic], earlier: Regions | None = None) -> Regions | None:
+    """On one face of each person. None where they are too few. The most crowded `earlier` ones stay, as rare ones."""
     random = np.random.default_rng(0)
     faces = vectors[random.permutation(np.unique(labels, return_index=True)[1])[:_MOST_PEOPLE]].astype(np.float64)
     if len(faces) < FEWEST_PEOPLE:
@@ -69,6 +69,9 @@ def fit_regions(vectors: Floats, labels: NDArray[np.generic]) -> Regions | None:
         members = posteriors.sum(axis=0)
         kept = members >= (_LEAST_MEMBERS if step >= 30 else 1e-3)
         centres, members = (posteriors.T @ faces)[kept] / members[kept, None], members[kept]
+    if earlier:  # Or a pack that is calibrated on adults would forget children.
+        known = np.array(sorted(earlier.centres, key=np.linalg.norm)[-_CENTRES:])
+        centres, members = np.r_[centres, known], np.r_[members, np.full(len(known), len(faces) / 200)]
     return Regions(
         people=len(faces),
         usual=round(float(np.median(scores)), 4),

@@ -61,6 +61,14 @@ def test_regions_are_found_without_labels_and_raise_only_the_pairs_within_one():
     assert min(regions.weights) * 480 >= 14.9
 
 
+def test_regions_that_new_people_do_not_show_are_kept():
+    shipped = named_manifest("sface").regions
+    crowded = unit(np.array([max(shipped.centres, key=np.linalg.norm)]))
+    refitted = fit_regions(unit(np.random.default_rng(0).standard_normal((400, 128))), np.arange(400), shipped)
+    before, after = ((each.places(crowded) ** 2).sum() for each in (shipped, refitted))
+    assert after == pytest.approx(before, abs=0.02)
+
+
 def test_a_poor_face_stays_out_of_the_mean_and_one_that_is_no_face_never_counts():
     pack, vectors = Pack(named_manifest("sface"), None), unit(np.random.default_rng(0).standard_normal((4, 128)))
     found = references(pack, vectors[0], vectors, [Defects(doubt=1), Defects(blur=1), Defects(), None])

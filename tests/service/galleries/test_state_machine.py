@@ -3,6 +3,7 @@
 import os
 from contextlib import contextmanager
 from copy import deepcopy
+from functools import cached_property
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from hypothesis.stateful import (
 
 from tests.service.stored import AS_IT_IS, check_consistent, everyone, picture
 from virtface_models.errors import InvalidImage, NotFound
+from virtface_models.pipeline.person import references
 from virtface_service.backup.archive import Archive
 from virtface_service.backup.load import restore
 from virtface_service.backup.save import backup
@@ -103,13 +105,21 @@ class Store(RuleBasedStateMachine):
             self.replicas[side].people.delete_face(name, person, faces.get(seed, "absent"))
             del faces[seed]
 
+    @cached_property
+    def defects(self):
+        return [self.replicas[0].engine.face(each, aligned=True).defects for each in PICTURES]
+
     @rule(side=sides, name=names, seed=seeds, top_k=st.integers(1, 4))
     def identify_and_verify(self, side, name, seed, top_k):
         site = self.replicas[side]
         with self.only_if(name in self.model):
             (face,) = site.identify(name, PICTURES[seed], top_k=top_k, threshold=0.9, aligned=True).faces
-            scores = self.vectors[self.model[name]["side"]] @ self.vectors[self.model[name]["side"]][seed]
-            best = {person: max(scores[list(p["faces"])]) for person, p in self.people(name).items() if p["faces"]}
+            pack, vectors = self.replicas[self.model[name]["side"]].engine.pack, self.vectors[self.model[name]["side"]]
+            best = {
+                person: references(pack, vectors[seed], vectors[own], [self.defects[n] for n in own])[0].score
+                for person, p in self.people(name).items()
+                if (own := list(p["faces"]))
+            }
             assert [c.similarity for c in face.candidates] == pytest.approx(
                 sorted(best.values())[::-1][:top_k], abs=0.01
             )
