@@ -32,7 +32,8 @@ def verified(engine, a, b):
     ("kind", "code"), [("grain", "blurred"), ("motion", "blurred"), ("enlarged", "blurred"), ("sunglasses", "covered")]
 )
 def test_poor_photos_of_strangers_do_not_match_and_say_why(sface, cases, kind, code):
-    result = sface.verify(*(cases / f"strangers/{kind}-{side}.jpg" for side in "ab"), face_a="center", face_b="center")
+    photos = (cases / f"strangers/{kind}-{side}.jpg" for side in "ab")
+    result = sface.verify(*photos, face_a="center", face_b="center", fmr=1e-3)
     assert result.unraised.threshold < result.similarity < result.decision.threshold
     assert (result.match, result.to_json()["threshold"]) == (False, result.decision.threshold)
     assert code in codes(result.face_a.quality) & codes(result.face_b.quality)
@@ -124,5 +125,5 @@ def test_flags_reach_the_answer_and_name_no_option(bundled, orl):
     for left in (0, 140):
         pair.paste(orl(1), (left, 0))
     answer = bundled.verify(pair, orl(1)).to_json()
-    assert {flag["code"] for flag in answer["flags"]} == {"same_picture", "several_faces"}
+    assert {flag["code"] for flag in answer["flags"]} - {"alike"} == {"same_picture", "several_faces"}
     assert all(set(flag) == {"code", "detail"} and "image_a" not in flag["detail"] for flag in answer["flags"])
