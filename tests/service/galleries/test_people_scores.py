@@ -57,8 +57,10 @@ def test_an_unlike_face_matches_by_itself_however_old_it_is(deploy, old_pack):
 def test_only_many_varied_people_lift_the_margin(deploy, old_pack, people, pull, relief):
     deployment, random = deploy(), np.random.default_rng(0)
     vectors = unit(unit(random.standard_normal((people, 128))) + pull * embedding(old_pack, 0).vector)
-    fill_gallery(deployment, "staff", vectors)
+    fill_gallery(deployment, "staff", vectors, metadata=lambda n: {"site": n % 2})
     expected = decide_search(old_pack, people=people, fmr=None, relief=relief * old_pack.calibration.margin)
     answer = deploy().identify("staff", embedding(old_pack, 1))
     assert answer.threshold == deployment.galleries.get("staff").threshold == pytest.approx(expected.threshold)
     assert answer.false_match_rate == pytest.approx(min(1e-4, 0.01 / people))
+    part = deployment.identify("staff", embedding(old_pack, 1), where=["site:0"])
+    assert part.threshold == decide_search(old_pack, people=people // 2, fmr=None).threshold

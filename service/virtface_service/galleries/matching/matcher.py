@@ -102,7 +102,7 @@ class Matcher(UseCase):
         _require_checked(gallery, probes)
         fpir = check_rate("fpir", (gallery.fpir or DEFAULT_FPIR) if fpir is None else fpir)
         fpir *= min((probe.share for probe in probes), default=1)
-        relief = self._indexes.relief(gallery, pack)
+        relief = 0.0 if among.conditions else self._indexes.relief(gallery, pack)  # A part may be one site.
         decision = decide_search(pack, people=searched, fpir=fpir, fmr=gallery.fmr, threshold=threshold, relief=relief)
         thresholds = Thresholds(self._indexes, gallery, pack, decision, threshold is not None, relief)
         rulings = [
