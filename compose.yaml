@@ -1,5 +1,6 @@
 # One container on SQLite:     docker compose up -d
 # Two replicas on PostgreSQL:  POSTGRES_PASSWORD=... docker compose --profile replicas up -d replica-1 replica-2
+# With a camera beside it:     VIRTFACE_SOURCE=rtsp://... docker compose --profile door up -d
 # Without VIRTFACE_API_KEY, the first start makes a key and shows it once in `docker compose logs`.
 name: virtface
 
@@ -39,6 +40,20 @@ services:
       VIRTFACE_MODEL:
     ports: ["127.0.0.1:8000:8000"]
     volumes: ["data:/data"]
+
+  # Create the gallery `staff` first. Events go to `docker compose logs door`, and to VIRTFACE_WEBHOOK if that is set.
+  door:
+    <<: *service
+    profiles: [door]
+    command: [watch, staff]
+    environment:
+      VIRTFACE_SOURCE:
+      VIRTFACE_WEBHOOK:
+      VIRTFACE_MODEL:
+    volumes: ["data:/data"]
+    healthcheck: {disable: true}
+    depends_on:
+      virtface: {condition: service_healthy}
 
   replica-1:
     <<: *replica

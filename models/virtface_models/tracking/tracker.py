@@ -100,8 +100,8 @@ class Tracker:
         return owners
 
     def _reach(self, bar: Decision, a: Face, b: Face) -> bool:
-        cosine = _cosine(a, b)
-        return cosine >= bar.threshold and judge(self._pack, bar, a.defects, b.defects).admits(cosine)
+        cosine, vectors = _cosine(a, b), (a.embedding.vector, b.embedding.vector)
+        return cosine >= bar.threshold and judge(self._pack, bar, a.defects, b.defects, vectors).admits(cosine)
 
 
 def _cosine(a: Face, b: Face) -> float:
