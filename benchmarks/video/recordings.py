@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import random
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -18,6 +19,7 @@ from virtface_models.tracking.tracker import Tracker
 from virtface_service.answers import IdentifiedFace
 from virtface_service.watching.visits import Visits
 
+Blur = tuple[float, float] | None
 FPS = 5
 _VIEWS = ("left_profile", "left_3quarter", "front", "right_3quarter", "right_profile")
 
@@ -56,12 +58,13 @@ def london(folder: Path) -> list[Recording]:
 
 
 def seen(
-    engine: FaceEngine, recordings: list[Recording], cache: Path, *, liveness: bool = False, shrink: int = 1
+    engine: FaceEngine, recordings: list[Recording], cache: Path, *, liveness: bool = False, blur: Blur = None
 ) -> list[Recording]:
-    """With `shrink`, each frame is also blurred by one of its new pixels."""
+    """With `blur`, each frame is shrunk to a fifth, and blurred by a random radius between those two."""
+    chance = random.Random(0)
 
     def largest(path: Path) -> list[Face]:
-        frame = Image.open(path).reduce(shrink).filter(ImageFilter.GaussianBlur(1)) if shrink > 1 else path
+        frame = Image.open(path).reduce(5).filter(ImageFilter.GaussianBlur(chance.uniform(*blur))) if blur else path
         faces = engine.find(frame, PhotoOptions(search="quick", liveness=liveness))
         return [face.model_copy(update={"crop": face.crop[:1, :1].copy()}) for face in faces[:1]]
 

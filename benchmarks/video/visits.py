@@ -20,6 +20,7 @@ from virtface_service.deployment import Deployment
 
 _STRANGERS = 100
 """The most strangers' visits that one gallery is tried with."""
+_POOR = {"even": (1, 1), "uneven": (0, 2)}
 _WAYS = ("A random frame", "The best frame", "Burst", "Watch")
 
 
@@ -117,8 +118,10 @@ def main() -> None:
         if given.only in (None, "nuaa"):
             sessions, used = [each.without_liveness() for each in live], {each.name for each in firsts.values()}
             short, long = ([visit for each in sessions for visit in each.cut(length)] for length in (20, 200))
-            poor = seen(engine, short[::4], given.cache / "live-poor", shrink=5)
-            for title, visits in (("NUAA, 20 frames", short), ("NUAA, 200", long), ("NUAA, 20 poor ones", poor)):
+            kinds = {"NUAA, 20 frames": short, "NUAA, 200": long}
+            for name, blur in _POOR.items():
+                kinds[f"NUAA, {name}"] = seen(engine, short[::4], given.cache / f"live-{name}", blur=blur)
+            for title, visits in kinds.items():
                 site.report(title, visits, used)
                 site.report_tracks(title, visits)
         if given.only in (None, "liveness"):
@@ -129,8 +132,8 @@ def main() -> None:
             heads = london(given.london)
             photos = {head.person: head.paths.pop(2) for head in heads}
             site = Site(deployment, photos, [sorted(photos)[start::17] for start in range(17)])
-            views, poor = (seen(engine, heads, given.cache / f"london-{n}", shrink=n) for n in (1, 5))
-            for title, visits in (("London, 9 views", views), ("London, 9 poor ones", poor)):
+            for name, blur in ({"clear": None} | _POOR).items():
+                title, visits = f"London, {name}", seen(engine, heads, given.cache / f"london-{name}", blur=blur)
                 site.report(title, visits)
                 site.report_tracks(title, visits)
 

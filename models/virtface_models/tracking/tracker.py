@@ -100,6 +100,8 @@ class Tracker:
         return owners
 
     def _reach(self, bar: Decision, a: Face, b: Face) -> bool:
+        if not (a.quality.flags or b.quality.flags):  # Two clear views of one person, moments apart, score far higher.
+            bar = self._strict
         cosine, vectors = _cosine(a, b), (a.embedding.vector, b.embedding.vector)
         return cosine >= bar.threshold and judge(self._pack, bar, a.defects, b.defects, vectors).admits(cosine)
 
