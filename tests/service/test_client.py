@@ -136,6 +136,8 @@ def test_a_persons_whole_life(client, samples):
 
     client.delete_face("staff", "a", second.id)
     assert client.verify_person("staff", "a", other).match
+    assert client.verify_person("staff", "a", other, other).frames == 2
+    assert [face.last_frame for face in client.identify("staff", other, other, other).faces] == [2]
     assert client.gallery("staff").faces == 1
     client.delete_person("staff", "a")
     with pytest.raises(errors.NotFound):
