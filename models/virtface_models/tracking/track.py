@@ -19,7 +19,8 @@ def merit(quality: Quality, defects: Defects) -> float:
     facing = max(math.cos(math.radians(quality.yaw)) * math.cos(math.radians(quality.pitch)), 0.1)
     flaws = (defects.blur, defects.noise, defects.eyes, defects.mouth, defects.cut, defects.faint, defects.doubt)
     whole = math.prod(1 - 0.8 * flaw for flaw in flaws)
-    return min(quality.size / CROP_SIZE, 1) * (0.5 + quality.sharpness / 2) * facing * whole
+    sharp = math.tanh(3 * quality.sharpness + 0.03)  # It goes on falling where the reading of blur is at its end.
+    return min(quality.size / CROP_SIZE, 1) * sharp * facing * whole
 
 
 @dataclass(frozen=True)
@@ -61,16 +62,16 @@ class Track:
     def would_gain(self, quality: Quality, defects: Defects) -> bool:
         return len(self.best) < BEST_FRAMES or merit(quality, defects) > 1.1 * self.best[-1].merit
 
-    def take(self, shots: list[Shot], same_person: float) -> bool:
-        """Says whether `face` changed. Only frames whose cosine to the best one reaches `same_person` decide."""
+    def take(self, shots: list[Shot], same_person: float) -> None:
+        """Only frames whose cosine to the best one reaches `same_person` decide."""
         kept = sorted(self.best + shots, key=lambda shot: shot.rank, reverse=True)[:BEST_FRAMES]
         if all(any(shot is old for old in self.best) for shot in kept):
-            return False
+            return
         self.best, first = kept, kept[0]
         deciding = [
             shot
             for shot in kept
-            if shot.rank >= (first.rank[0], first.merit / 2)
+            if shot.rank >= (first.rank[0], 0.7 * first.merit)
             and (shot is first or shot.face.embedding.vector @ first.face.embedding.vector >= same_person)
         ]
         # Most must be live, or a print would need only one lucky frame. The others then lend nothing to the match.
@@ -79,4 +80,3 @@ class Track:
         mean = np.sum([shot.merit * shot.face.embedding.vector for shot in deciding], axis=0)
         embedding = Embedding(mean / np.linalg.norm(mean), first.face.embedding.model)
         self.face = deciding[0].face.model_copy(update={"embedding": embedding, "frames": len(deciding)})
-        return True

@@ -49,24 +49,22 @@ class Tracker:
         owners = self._owners([shot.face for shot in shots])
         present = [owners.get(n) or Track(shot, shot.face.box, time, time) for n, shot in enumerate(shots)]
         self.tracks += [track for track in present if not track.best]
-        changed = []
         for track, shot in zip(present, shots, strict=True):
             track.latest, track.box, track.end, track.length = shot, shot.face.box, time, track.length + 1
             track.beside.update(other for other in present if other is not track)
-            if track.take([shot], self._usual.threshold) and track.is_ripe:
-                changed.append(track)
-        for track in changed:
-            self.rejoin(track)
+            track.take([shot], self._usual.threshold)
+        for track in self.tracks[1:]:
+            self.rejoin(track, whole=track.is_ripe)
 
-    def rejoin(self, piece: Track) -> None:
-        """Makes it part of the earlier track of the same person, if there is one."""
+    def rejoin(self, piece: Track, *, whole: bool = True) -> None:
+        """Makes it part of the same person's earlier track. Its likeness counts only once it is `whole` enough."""
         if piece.settled:
             return
         earlier = (track for track in self.tracks[: self.tracks.index(piece)] if track not in piece.beside)
         for track in sorted(earlier, key=lambda track: -_cosine(track.face, piece.face)):
             # A side view scores low against the same person's front, but no higher against a stranger's.
             bar = self._usual if _is_turned(track.face) == _is_turned(piece.face) else self._mild
-            if self._reach(bar, track.face, piece.face):
+            if (whole and self._reach(bar, track.face, piece.face)) or _is_lapse(track, piece):
                 track.take(piece.best, self._usual.threshold)
                 if piece.latest.time > track.latest.time:
                     track.latest, track.box, track.end = piece.latest, piece.box, piece.end
@@ -104,6 +102,12 @@ class Tracker:
             bar = self._strict
         cosine, vectors = _cosine(a, b), (a.embedding.vector, b.embedding.vector)
         return cosine >= bar.threshold and judge(self._pack, bar, a.defects, b.defects, vectors).admits(cosine)
+
+
+def _is_lapse(track: Track, piece: Track) -> bool:
+    """Frames too poor to resemble anyone, which take turns with someone's in the same place, are theirs."""
+    poorer = min(track, piece, key=lambda each: each.best[0].merit)
+    return track.latest.time > piece.start and not poorer.face.quality.usable and _same_place(track.box, piece.box)
 
 
 def _cosine(a: Face, b: Face) -> float:
