@@ -16,6 +16,7 @@ from virtface_models.labelled.suspects import find_suspects
 from virtface_models.pipeline.pair_rule import PairRule
 from virtface_service.clustering import sorting
 from virtface_service.clustering.whispers import cluster
+from virtface_service.galleries.base.variety import relief_among
 
 PLANTED = 20
 _MIDDLE = 125
@@ -97,8 +98,11 @@ def _review(
     faces, owners = rng.permutation([(face, n) for n, theirs in enumerate(inside) for face in theirs]).transpose()
 
     assert engine.pack.calibration
-    rule = PairRule(engine.pack, [found.defects[face] for face in faces])
-    suspects = find_suspects(np.array([found.vectors[face] for face in faces]), owners, rule, engine.pack.calibration)
+    vectors, curve = np.array([found.vectors[face] for face in faces]), engine.pack.calibration
+    rule = PairRule(engine.pack, [found.defects[face] for face in faces], vectors)
+    suspects = find_suspects(
+        vectors, owners, rule, curve.with_margin(curve.margin - relief_among(curve, vectors, owners))
+    )
     paired = {frozenset((owners[pair.a], owners[pair.b])) for pair in suspects.duplicates}
     strays = [(faces[own.a], faces[own.b], len(inside[owners[own.a]])) for own, _ in suspects.strays]
     blamed = {face for face, _, _ in strays}.intersection(wrong)
