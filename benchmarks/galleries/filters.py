@@ -18,7 +18,7 @@ def rows(options: Options) -> Iterator[Row]:
     index.add(ids, ids, vectors)
     for share in (0.01, 0.1, 0.5):
         inside = rng.random(faces) < share
-        index.add_labels("site", inside.astype(np.int64), most_keys=1)
+        index.add_labels("site", inside.astype(np.int64))
         part, kept = Part([("site", 1)]), vectors[inside]
         strangers = spread.draw(rng, count)
         threshold = np.quantile((kept @ strangers.T).max(axis=0), 0.99)

@@ -95,14 +95,14 @@ class FaceIndex:
                         self._rows.assign(face_id, person_id, labels)
                         self._cohort.assigned(face_id, person_id)
 
-    def label_keys(self) -> list[str]:
-        """The oldest first."""
-        return self._rows.label_keys()
+    def knows(self, key: str) -> bool:
+        """Whether a search can go by this key without `add_labels`."""
+        return self._rows.knows(key)
 
-    def add_labels(self, key: str, by_person: Ids, *, most_keys: int) -> None:
-        """`by_person` has a label at each person's id, or 0 for none. A face added later has none until `assign`."""
+    def add_labels(self, key: str, by_person: Ids) -> None:
+        """`by_person` has a label at each person's id, or 0 for none. The oldest key may make way."""
         with self._one_writer, self._lock.hold(exclusive=True):
-            self._rows.add_labels(key, by_person, most_keys)
+            self._rows.add_labels(key, by_person)
 
     def search(self, queries: Floats, top_k: int) -> list[list[Hit]]:
         """For each query, the `top_k` best distinct people, best first. Of equal faces the lower id wins."""

@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 from virtface_models.faces import Floats
 
 Ids = NDArray[np.int64]
+MOST_KEYS = 16
+"""Until this many have labels, each key gets them when it first comes, so nobody has a key that is lacking."""
 
 
 class UnknownKey(LookupError):
-    """The index holds no labels under a key."""
+    """The index is full of other keys' labels."""
 
 
 class Rows:
@@ -46,16 +48,18 @@ class Rows:
     def of_others(self, person_id: int | None) -> Ids:
         return np.arange(len(self)) if person_id is None else np.flatnonzero(self._person_ids[: len(self)] != person_id)
 
-    def label_keys(self) -> list[str]:
-        return list(self._labels)
+    def knows(self, key: str) -> bool:
+        return len(self._labels) < MOST_KEYS or key in self._labels
 
-    def add_labels(self, key: str, by_person: Ids, most_keys: int) -> None:
-        self._labels = dict([*self._labels.items(), (key, by_person[self._person_ids])][-most_keys:])
+    def add_labels(self, key: str, by_person: Ids) -> None:
+        self._labels = dict([*self._labels.items(), (key, by_person.take(self._person_ids, mode="clip"))][-MOST_KEYS:])
 
     def kept(self, labels: Sequence[tuple[str, int]], without: Sequence[int]) -> NDArray[np.bool_] | None:
         """For each row, whether it has those labels and is of none of those people. None if nothing is asked."""
-        if any(key not in self._labels for key, _ in labels):
+        if not all(self.knows(key) for key, _ in labels):
             raise UnknownKey
+        if any(key not in self._labels for key, _ in labels):
+            return np.zeros(len(self), bool)
         tests = [self._labels[key][: len(self)] == label for key, label in labels]
         tests += [np.isin(self._person_ids[: len(self)], without, invert=True)] if without else []
         return reduce(np.logical_and, tests) if tests else None
@@ -63,6 +67,9 @@ class Rows:
     def assign(self, face_id: int, person_id: int, labels: Mapping[str, int]) -> None:
         if (row := self._row_of.get(face_id)) is not None:
             self._person_ids[row] = person_id
+            for key in labels:
+                if key not in self._labels and len(self._labels) < MOST_KEYS:
+                    self._labels[key] = np.zeros_like(self._face_ids)
             for key, column in self._labels.items():
                 column[row] = labels.get(key, 0)
 

@@ -108,13 +108,13 @@ def called(connection: Connection, gallery_id: int, wanted: Mapping[str, str | N
 
 
 def metadata_between(
-    connection: Connection, gallery_id: int, key: str, *, after: int, up_to: int
-) -> list[tuple[int, dict[str, Any]]]:
-    """The number and metadata of those who may have this key."""
-    query = select(people.c.number, people.c.metadata).where(
-        people.c.gallery_id == gallery_id, people.c.number.between(after + 1, up_to), *_perhaps_holding([key])
-    )
-    return [(number, json.loads(text)) for number, text in connection.execute(query).all()]
+    connection: Connection, gallery_id: int, holding: Sequence[str], *, after: int, up_to: int
+) -> tuple[list[int], list[dict[str, Any]]]:
+    """The numbers and the metadata of those who have any. `holding` is as in `listed`."""
+    query = select(people.c.number, people.c.metadata).where(people.c.gallery_id == gallery_id)
+    query = query.where(people.c.number.between(after + 1, up_to), people.c.metadata != "{}")
+    rows = connection.execute(query.where(*_perhaps_holding(holding))).all()
+    return [number for number, _ in rows], json.loads(f"[{','.join([text for _, text in rows])}]")
 
 
 def count(connection: Connection, gallery_id: int, numbers: Sequence[int]) -> int:

@@ -295,7 +295,7 @@ def test_a_part_is_searched_as_exactly_as_the_whole(share):
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     index, inside = FaceIndex(64), rng.random(len(ids)) < share
     index.add(ids, ids, vectors)
-    index.add_labels("site", np.where(inside, 7, 8), most_keys=1)
+    index.add_labels("site", np.where(inside, 7, 8))
     index.remove(ids[:100])
     inside[:200] = False
 

@@ -3,6 +3,7 @@
 import json
 import threading
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +14,9 @@ from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.person import MOST_FACES, Reference, references
 from virtface_service.galleries.base.finding import GalleryChanged, still_same
 from virtface_service.galleries.base.variety import most_relief, relief_of
-from virtface_service.galleries.base.where import MOST_CONDITIONS, Where, label_of
-from virtface_service.index import FaceIndex, Hit, Part, UnknownKey
+from virtface_service.galleries.base.where import Where, keys_of, label_of
+from virtface_service.index import MOST_KEYS, FaceIndex, Hit, Part, UnknownKey
+from virtface_service.index.rows import Ids
 from virtface_service.jobs import note_progress
 from virtface_service.store import change_log, face_rows, gallery_rows, person_rows
 from virtface_service.store.database import Database
@@ -22,7 +24,6 @@ from virtface_service.store.gallery_rows import GalleryRow
 
 LOAD_BATCH = 10_000
 _SEARCH_ATTEMPTS = 5
-_LABELLED_KEYS = 2 * MOST_CONDITIONS
 _NOMINEES = 8
 """The best person by all of their faces need not have the nearest one."""
 _EVERYONE = Where()
@@ -68,7 +69,7 @@ class _Follower:
                     index, gone = state[1], set(touched)
                     for batch in face_rows.vectors_of(connection, now, touched):
                         index.add(*batch)
-                        index.assign(_assignments(connection, now, batch, index.label_keys()))
+                        index.assign(_assignments(connection, now, batch))
                         gone.difference_update(batch.numbers.tolist())
                     index.remove(np.array(sorted(gone), np.int64))
                     self._state = now, index
@@ -79,17 +80,11 @@ class _Follower:
             return index
 
     def label(self, index: FaceIndex, gallery: GalleryRow, key: str) -> None:
-        """Reads everyone's value of a metadata key into the index. Other searches and writes go on meanwhile."""
+        """For a key that found no room when the index was read. Other searches and writes go on meanwhile."""
         with self._labelling:
-            if key in index.label_keys():
+            if index.knows(key):
                 return
-            labels = np.zeros(gallery.last_number + 1, np.int64)
-            for after in range(0, gallery.last_number, LOAD_BATCH):
-                up_to = min(after + LOAD_BATCH, gallery.last_number)
-                with self._database.reading() as connection:
-                    people = person_rows.metadata_between(connection, gallery.id, key, after=after, up_to=up_to)
-                labels[[number for number, _ in people]] = [label_of(metadata, key) for _, metadata in people]
-                note_progress()
+            labels = self._read_labels(gallery, key)[key]
             with self._lock, self._database.reading() as connection:
                 now = still_same(connection, gallery)
                 if (touched := change_log.touched_since(connection, gallery)) is None:
@@ -97,7 +92,7 @@ class _Follower:
                 labels = np.pad(labels, (0, now.last_number - gallery.last_number))
                 for owner in face_rows.owners(connection, now, touched).values():
                     labels[owner.person_number] = label_of(json.loads(owner.metadata), key)
-                index.add_labels(key, labels, most_keys=_LABELLED_KEYS)
+                index.add_labels(key, labels)
 
     def wipe(self) -> None:
         if state := self._state:
@@ -110,10 +105,28 @@ class _Follower:
             with self._database.reading() as connection:
                 batch = face_rows.vectors_after(connection, gallery, last, LOAD_BATCH)
             if batch is None:
-                return index
+                break
             index.add(*batch)
             note_progress()
             last = int(batch.numbers[-1])
+        for key, labels in self._read_labels(gallery).items():
+            index.add_labels(key, labels)
+        return index
+
+    def _read_labels(self, gallery: GalleryRow, *only: str) -> dict[str, Ids]:
+        """At each person's number, under `only` these keys, or the first that there is room for. They end with a 0."""
+        labels = {key: np.zeros(gallery.last_number + 2, np.int64) for key in only}
+        for after in range(0, gallery.last_number, LOAD_BATCH):
+            span = {"after": after, "up_to": min(after + LOAD_BATCH, gallery.last_number)}
+            with self._database.reading() as connection:
+                numbers, metadata = person_rows.metadata_between(connection, gallery.id, only, **span)
+            for key in only or keys_of(dict.fromkeys(chain.from_iterable(metadata))):
+                if key not in labels and len(labels) < MOST_KEYS:
+                    labels[key] = np.zeros(gallery.last_number + 2, np.int64)
+                if key in labels:
+                    labels[key][numbers] = [label_of(each, key) for each in metadata]
+            note_progress()
+        return labels
 
 
 class Indexes:
@@ -142,7 +155,7 @@ class Indexes:
 
         def nominate(index: FaceIndex, expired: Sequence[int]) -> tuple[list[list[Hit]], int]:
             for key, _ in where.conditions:
-                if key not in index.label_keys():
+                if not index.knows(key):
                     self._follower(gallery).label(index, gallery, key)
             return index.search_part(queries, max(top_k, _NOMINEES) if pack else top_k, Part(where.labels(), expired))
 
@@ -237,12 +250,11 @@ def _ranked(
 
 
 def _assignments(
-    connection: Connection, gallery: GalleryRow, batch: face_rows.Vectors, keys: Sequence[str]
+    connection: Connection, gallery: GalleryRow, batch: face_rows.Vectors
 ) -> list[tuple[int, int, dict[str, int]]]:
     """A touched face may have gone to another person, or its person's metadata may have changed."""
-    numbers = batch.numbers.tolist()
-    owners = face_rows.owners(connection, gallery, numbers) if keys else {}
     return [
-        (number, person, {key: label_of(json.loads(owners[number].metadata), key) for key in keys})
-        for number, person in zip(numbers, batch.person_numbers.tolist(), strict=True)
+        (number, owner.person_number, {key: label_of(metadata, key) for key in keys_of(metadata)})
+        for number, owner in face_rows.owners(connection, gallery, batch.numbers.tolist()).items()
+        for metadata in [json.loads(owner.metadata)]
     ]

@@ -2,7 +2,7 @@
 
 import json
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -44,6 +44,11 @@ def label_of(metadata: Mapping[str, Any], key: str) -> int:
     return 0 if text is None else _label(text)
 
 
+def keys_of(names: Iterable[str]) -> list[str]:
+    """As a condition would give them."""
+    return [unicodedata.normalize("NFC", name) for name in names]
+
+
 def _label(text: str) -> int:
     """Python's hash has 64 bits. It differs between processes, so a label is never stored."""
     return hash(f"={text}")
@@ -55,4 +60,4 @@ def _text_of(metadata: Mapping[str, Any], key: str) -> str | None:
         value = next((value for name, value in metadata.items() if unicodedata.normalize("NFC", name) == key), None)
     if isinstance(value, str):
         return unicodedata.normalize("NFC", value)
-    return json.dumps(value) if isinstance(value, int | float) else None
+    return str(value).lower() if isinstance(value, (int, float)) else None  # as JSON writes it

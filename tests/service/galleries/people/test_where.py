@@ -9,7 +9,8 @@ from tests.service.stored import everything, fill_gallery
 from virtface_models.errors import InvalidRequest
 from virtface_models.pipeline.decide import decide_search
 from virtface_service.galleries.base import indexes
-from virtface_service.index import FaceIndex
+from virtface_service.index import MOST_KEYS, FaceIndex
+from virtface_service.store import person_rows
 
 
 def listed(site, where):
@@ -60,23 +61,27 @@ def test_a_rare_site_is_found_behind_closer_people_and_fpir_counts_its_people(de
     assert answer.threshold == decide_search(old_pack, people=2).threshold < site.galleries.get("staff").threshold
 
 
-def test_a_replica_follows_changes_of_metadata(site, other, face):
+@pytest.mark.parametrize("other_keys", [0, MOST_KEYS], ids=["read with the index", "read on demand"])
+def test_a_replica_follows_changes_of_metadata(site, other, face, other_keys):
     def in_york():
         return sorted(candidates(other, face(0), where=["site:york"]))
 
     def move(person, place):
         site.people.patch_metadata("staff", person, {"site": place})
 
+    site.enroll("staff", "first", [face(9)], details={"metadata": {f"k{n}": n for n in range(other_keys)}})
     for seed, person in enumerate("abc"):
         site.enroll("staff", person, [face(seed)], details={"metadata": {"site": "york" if seed else "bath"}})
 
     def write_and_follow():
         move("a", "york"), move("b", None)
         site.enroll("staff", "d", [face(3)], details={"metadata": {"site": "york"}})
-        candidates(other, face(0))
+        if other_keys:
+            candidates(other, face(0))
 
-    candidates(other, face(0))
-    with once_before(indexes, "note_progress", write_and_follow):  # while the key's values are being read
+    if other_keys:
+        candidates(other, face(0))
+    with once_before(indexes, "label_of", write_and_follow):  # while the key's values are being read
         assert in_york() == ["a", "c", "d"]
     site.people.delete("staff", "a")
     site.enroll("staff", "e", [face(4)])
@@ -91,4 +96,15 @@ def test_only_so_many_keys_are_held_in_memory(deployment, site, face):
     site.enroll("staff", "ada", [face(1)], details={"metadata": {f"k{n}": n for n in range(40)}})
     for first in (*range(0, 40, 8), 20, 0):
         assert candidates(site, face(1), where=[f"k{n}:{n}" for n in range(first, first + 8)]) == ["ada"]
-    assert len(deployment.indexes.of(everything(deployment)["galleries"][0], 128).label_keys()) == 16
+    index = deployment.indexes.of(everything(deployment)["galleries"][0], 128)
+    assert sum(index.knows(f"k{n}") for n in range(40)) == 16
+
+
+@on_sqlite
+def test_no_search_reads_everyone_for_a_key_that_is_old_new_or_nobodys(site, face, monkeypatch):
+    site.enroll("staff", "ada", [face(1)], details={"metadata": {"site": "york"}})
+    candidates(site, face(1))
+    monkeypatch.delattr(person_rows, "metadata_between")
+    site.enroll("staff", "bob", [face(2)], details={"metadata": {"cite\u0301": 3}})
+    found = [candidates(site, face(1), where=[where]) for where in ("site:york", "cité:3", "floor:3")]
+    assert found == [["ada"], ["bob"], []]
