@@ -108,7 +108,7 @@ def command_answers(samples, folder):
         "people merge": ("people", "merge", "staff", "ada", "--into", "eve", *data),
         "people delete": ("people", "delete", "staff", "eve", *data),
         "people show, nobody": ("people", "show", "staff", "eve", *data),
-        "galleries set": ("galleries", "set", "staff", "--retention-days", "30", *data),
+        "galleries set": ("galleries", "set", "staff", "--retention-days", "30", "--fmr", "1e-3", *data),
         "galleries list": ("galleries", "list", *data),
         "galleries erase-expired": ("galleries", "erase-expired", *data),
         "reembed, a dry run": ("reembed", "--model", folder / "calibrated", "--dry-run", *data),

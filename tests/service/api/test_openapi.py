@@ -106,6 +106,8 @@ def test_schemathesis_finds_no_fault_and_no_answer_outside_the_document(server, 
             enrolled = server.http.post(f"{gallery}/people/ada/faces", content=ada)
             real["id"] = enrolled.json()["faces"][0]["id"]
         case.path_parameters = {name: value for name, value in real.items() if f"{{{name}}}" in path}
+        if (method, path) == ("DELETE", "/v1/galleries/{gallery}"):
+            case.query = {"confirm": real["gallery"]}
         if path in JSON_BODIES:
             case.media_type, case.body = "application/json", JSON_BODIES[path]
         if path.endswith(("/dismiss", "/restore")):

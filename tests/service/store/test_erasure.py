@@ -163,14 +163,13 @@ def test_the_old_models_embeddings_are_erased_by_a_move(deploy, new_pack):
 @pytest.mark.parametrize("finished_by", ["restart", "retry"])
 def test_a_gallery_deletion_that_was_cut_short_is_finished(deploy, deployment, database_url, monkeypatch, finished_by):
     fill_gallery(deployment, "staff", np.tile(np.eye(128, dtype=np.float32), (10, 1)))
-    purge_some = gallery_rows.purge_some
+    purge_some, calls = gallery_rows.purge_some, []
 
-    def fail_after_one(*arguments):
-        monkeypatch.setattr(gallery_rows, "purge_some", fail)
-        return purge_some(*arguments)
-
-    def fail(*_):
-        raise Unavailable("The disk is full.")
+    def fail_after_one(connection, gallery_id):
+        if calls:
+            raise Unavailable("The disk is full.")
+        calls.append(gallery_id)
+        return purge_some(connection, gallery_id)
 
     monkeypatch.setattr(gallery_rows, "purge_some", fail_after_one)
     with pytest.raises(Unavailable):

@@ -139,7 +139,8 @@ def test_photos_become_a_served_model_that_names_people_it_never_trained_on(samp
         assert http.put("/v1/galleries/team").json()["model"] == Pack.load(out / "pack").id
         for person in people:
             files = [("image", (samples / person / f"{n}.png").read_bytes()) for n in range(1, 6)]
-            assert http.post(f"/v1/galleries/team/people/{person}/faces", files=files).status_code == 201
+            # A model of a few seconds' training takes some of a person's own photos for someone else's.
+            assert http.post(f"/v1/galleries/team/people/{person}/faces?force=true", files=files).status_code == 201
         answers = [
             http.post("/v1/galleries/team/identify", content=(samples / person / "6.png").read_bytes()).json()
             for person in people
