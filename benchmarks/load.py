@@ -1,5 +1,6 @@
 """A load generator that does almost nothing, because it shares the server's cores."""
 
+import json
 import re
 import selectors
 import socket
@@ -16,6 +17,11 @@ def upload(path: str, image: bytes) -> bytes:
     body = b"%s\r\n\r\n%s\r\n--edge--\r\n" % (part, image)
     headers = f"Host: localhost\r\nContent-Type: multipart/form-data; boundary=edge\r\nContent-Length: {len(body)}"
     return f"POST {path} HTTP/1.1\r\n{headers}\r\n\r\n".encode() + body
+
+
+def post_json(path: str, document: object) -> bytes:
+    body = json.dumps(document).encode()
+    return f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body
 
 
 def send_all(url: str, requests: Iterable[bytes], *, clients: int) -> None:
