@@ -1,4 +1,4 @@
-"""API keys. The database holds only a hash of each secret, and is asked on every use, so revoking works at once."""
+"""API keys. The database holds only a hash of each secret. Each use sees every commit, so revoking works at once."""
 
 import hashlib
 import hmac
@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, fields
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, TypeAlias, get_args
 
-from sqlalchemy import Row, bindparam, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, insert, select, update
 
 from virtface_models.errors import InvalidRequest, NotFound
 from virtface_service.audit import audit
@@ -84,20 +84,26 @@ class Keys:
         audit("key_revoked", key=key_id)
         return _read(row)
 
-    def authenticate(self, secret: str) -> Key | None:
+    def authenticate(self, secret: str, *, wait: bool = True) -> Key | None:
         if not (match := _SECRET.fullmatch(secret)):
             return None
-        with self._database.reading() as connection:
-            row = connection.execute(_BY_ID, {"id": match["id"]}).first()
-        if row is None or not hmac.compare_digest(row.digest, _digest(secret)) or row.revoked_at:
+        key, digest = self._database.recall(_with_digest, match["id"], wait=wait) or (None, "")
+        if key is None or not hmac.compare_digest(digest, _digest(secret)) or key.revoked_at or key.expired:
             return None
-        key = _read(row)
-        return None if key.expired else key
+        return key
 
-    def any_ever(self) -> bool:
+    def any_ever(self, *, wait: bool = True) -> bool:
         """Revoked and expired keys count: revoking the last key must not open the service."""
-        with self._database.reading() as connection:
-            return connection.execute(_ANY).first() is not None
+        return self._database.recall(_any, wait=wait)
+
+
+def _any(connection: Connection) -> bool:
+    return connection.execute(_ANY).first() is not None
+
+
+def _with_digest(connection: Connection, key_id: str) -> tuple[Key, str] | None:
+    row = connection.execute(_BY_ID, {"id": key_id}).first()
+    return (_read(row), row.digest) if row else None
 
 
 def _expiry(text: str) -> str:

@@ -2,10 +2,10 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from sqlalchemy import Connection, Table, exc, inspect, make_url
 from sqlalchemy.dialects import postgresql, sqlite
@@ -17,6 +17,8 @@ from virtface_service.store.sqlite import DISK_FULL, Busy, Sqlite
 if TYPE_CHECKING:  # Its driver may not be installed.
     from virtface_service.store.postgres import Postgres
 
+T = TypeVar("T")
+
 _log = logging.getLogger("virtface.store")
 _OUR_OWN_FAULTS = (exc.IntegrityError, exc.DataError)
 _PLAIN_CAUSES = {
@@ -27,11 +29,16 @@ _PLAIN_CAUSES = {
 _LOCKED = ("SQLITE_BUSY", "55P03")
 
 
+class MustWait(Exception):
+    """The answer is not at hand, so it takes a thread that may wait for the database."""
+
+
 class Database:
     def __init__(self, url: str | None, default_file: Path, *, timeout: float = 30, upgrade: bool = True) -> None:
         """`timeout` is how many seconds a PostgreSQL server may stay silent. A dry run turns `upgrade` off."""
         self._backend = _backend_for(url, default_file, timeout)
         self._opened = False
+        self._recalled: tuple[int | None, dict[object, Any]] = None, {}
         try:
             with self.reading(standby=True) as connection:
                 current = is_current(connection)
@@ -71,6 +78,19 @@ class Database:
                     "Connect to the primary, or promote this one."
                 )
             yield connection
+
+    def recall(self, read: Callable[..., T], *arguments: str, wait: bool = True) -> T:
+        """What `read(connection, *arguments)` gives now. SQLite's answers, unless None, are kept until any commit."""
+        version, (of_version, known) = self._backend.version(wait=wait), self._recalled
+        if version is None or version != of_version:
+            self._recalled = _, known = version, {}
+        if (found := known.get((read, arguments))) is None:
+            if not wait:
+                raise MustWait
+            with self.reading() as connection:
+                if (found := read(connection, *arguments)) is not None:
+                    known[read, arguments] = found
+        return cast(T, found)
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:

@@ -96,6 +96,9 @@ class Postgres:
             return False
         return bool(connection.exec_driver_sql("SELECT pg_is_in_recovery()").scalar())
 
+    def version(self, *, wait: bool) -> None:
+        """Only a query could tell whether anything was committed."""
+
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         with self.engine.connect().execution_options(isolation_level="REPEATABLE READ") as connection:

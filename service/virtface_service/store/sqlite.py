@@ -49,6 +49,8 @@ class Sqlite:
         self._closed = threading.Event()
         self._late_flush_lock = threading.Lock()
         self._late_flush: threading.Thread | None = None
+        self._watching = threading.Lock()
+        self._watcher: sqlite3.Connection | None = None
 
     def _connect(self) -> sqlite3.Connection:
         """Read-only while the disk has no room for the log's index, which SQLite then keeps in memory.
@@ -91,6 +93,18 @@ class Sqlite:
 
     def is_standby(self, connection: Connection) -> bool:
         return False
+
+    def version(self, *, wait: bool) -> int | None:
+        """It changes with every commit of any process. None where it cannot be told at once."""
+        with suppress(sqlite3.Error):
+            if wait and not (self._watcher or self._read_only):
+                with self._opening:
+                    if not (self._watcher or self._read_only or self._closed.is_set()):
+                        self._watcher = _open(self._file, timeout=0)
+            with self._watching:
+                if self._watcher:
+                    return int(self._watcher.execute("PRAGMA data_version").fetchall()[0][0])
+        return None
 
     @contextmanager
     def _alone(self, seconds: float) -> Iterator[None]:
@@ -171,11 +185,14 @@ class Sqlite:
         self._closed.set()
         if late_flush := self._late_flush:
             late_flush.join()
+        with self._opening, self._watching:
+            if self._watcher:
+                self._watcher.close()
         self.engine.dispose()
 
 
-def _open(file: Path | str) -> sqlite3.Connection:
-    connection = sqlite3.connect(file, timeout=_LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+def _open(file: Path | str, timeout: float = _LOCK_SECONDS) -> sqlite3.Connection:
+    connection = sqlite3.connect(file, timeout=timeout, isolation_level=None, check_same_thread=False, uri=True)
     try:
         # Without `fullfsync`, macOS leaves a commit in the drive's cache.
         connection.executescript(

@@ -14,10 +14,10 @@ from sqlalchemy import event, text
 
 from tests.service.live import wait_until
 from tests.service.stored import AS_IT_IS, bytes_in, embedding, everything, picture
-from virtface_models.errors import InvalidRequest, Unavailable
+from virtface_models.errors import InvalidRequest, NotFound, Unavailable
 from virtface_service.backup.save import backup
 from virtface_service.store import schema
-from virtface_service.store.database import Database
+from virtface_service.store.database import Database, MustWait
 
 
 def test_the_migrations_build_the_schema_that_the_code_uses(deployment):
@@ -31,6 +31,27 @@ def test_replicas_may_start_together_on_an_empty_database(deploy, database_url):
     with ThreadPoolExecutor(4) as pool:
         created = pool.map(lambda _: deploy(database_url=database_url).galleries.put("staff", {})[1], range(4))
         assert sorted(created) == [False, False, False, True]
+
+
+def test_what_was_read_before_gives_way_to_anothers_commit_at_once(deploy, deployment, database_url):
+    other = deploy(database_url=database_url)
+    for turn in range(1, 20):
+        key, secret = other.keys.create(name="door", scope="match")
+        other.galleries.put("staff", {"fmr": turn / 1000})
+        assert deployment.matcher.find("staff").fmr == turn / 1000
+        assert deployment.keys.authenticate(secret) == key
+        if database_url is None:
+            assert deployment.keys.authenticate(secret, wait=False) == key
+        other.keys.revoke(key.id)
+        if turn % 2:
+            other.database.flush_erasures()
+        with pytest.raises(MustWait):
+            deployment.keys.authenticate(secret, wait=False)
+        assert deployment.keys.authenticate(secret) is None
+    deployment.matcher.find("staff")
+    other.galleries.delete("staff")
+    with pytest.raises(NotFound):
+        deployment.matcher.find("staff")
 
 
 def test_a_newer_schema_is_refused_untouched(deploy, deployment, database_url):

@@ -3,8 +3,11 @@
 import hashlib
 import hmac
 import logging
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 from starlette.datastructures import Headers
 from starlette.requests import Request
@@ -17,6 +20,9 @@ from virtface_service.galleries.base.validation import gallery_name
 from virtface_service.keys import Keys, Scope, allows
 from virtface_service.logs import current_trace
 from virtface_service.settings import Settings
+from virtface_service.store.database import MustWait
+
+T = TypeVar("T")
 
 _log = logging.getLogger("virtface.http")
 
@@ -58,7 +64,7 @@ class Access:
         secret = _secret(request.headers)
         if self._given_key is not None and hmac.compare_digest(_digest(secret), self._given_key):
             return Caller("--api-key")
-        key = await self._pools.run(self._pools.keys, partial(self._keys.authenticate, secret))
+        key = await self._ask(partial(self._keys.authenticate, secret))
         if key is None:
             raise Unauthorized("This API key is unknown, revoked or expired. `virtface keys create` makes a new one.")
         return Caller(str(key.id), key.scope, key.gallery)
@@ -67,9 +73,14 @@ class Access:
         if self._settings.no_auth:
             return True
         # Asked afresh each time, so that a first key made beside the running service closes it at once.
-        if not self._closed and await self._pools.run(self._pools.keys, self._keys.any_ever):
+        if not self._closed and await self._ask(self._keys.any_ever):
             self._closed = True
         return not self._closed
+
+    async def _ask(self, question: Callable[..., T]) -> T:
+        with suppress(MustWait):
+            return question(wait=False)
+        return await self._pools.run(self._pools.keys, question)
 
 
 def make_first_key(settings: Settings, keys: Keys) -> str | None:

@@ -10,6 +10,7 @@ from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.decide import Decision, decide_search
 from virtface_service.galleries.base.finding import find_gallery
 from virtface_service.galleries.base.indexes import Indexes
+from virtface_service.galleries.base.validation import gallery_name
 from virtface_service.jobs import check_wanted
 from virtface_service.packs_in_use import PacksInUse
 from virtface_service.store.database import Database
@@ -28,8 +29,7 @@ class UseCase:
         return decide_search(pack, people=gallery.searched, fpir=gallery.fpir, fmr=gallery.fmr, relief=relief)
 
     def find(self, gallery: str) -> GalleryRow:
-        with self._database.reading() as connection:
-            return find_gallery(connection, gallery)
+        return self._database.recall(find_gallery, gallery_name(gallery))
 
     @contextmanager
     def _locked(self, gallery: str) -> Iterator[tuple[Connection, GalleryRow]]:
