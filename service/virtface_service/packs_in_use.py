@@ -113,7 +113,7 @@ class PacksInUse:
         return self.own()[0] if self._named is not None and self.own()[0].id == gallery.model else None
 
     def engine(self, pack: Pack) -> FaceEngine:
-        if engine := self._engines.get(key := _engine_key(pack)):
+        if engine := self._engines.get(key := (pack.id, pack.calibration_id)):
             return engine
         with self._lock:
             return self._engines.get(key) or self._engines.setdefault(key, self._start(pack))
@@ -124,7 +124,7 @@ class PacksInUse:
         with self._database.reading() as connection:
             self._last_seen = seen = {row.id: row.pack for row in gallery_rows.listed(connection)}
         needed = [self._packs.get(key) for key in set(seen.values())] + [self._own[0] if self._own else None]
-        for key in set(held).difference(_engine_key(pack) for pack in needed if pack):
+        for key in set(held).difference((pack.id, pack.calibration_id) for pack in needed if pack):
             self._engines.pop(key, None)
 
     def keep(self, connection: Connection, pack: Pack) -> str:
@@ -228,7 +228,3 @@ def _give_way(connection: Connection, fallback: str, choice: Choice, model: str)
         for row in rows:
             if row and row.pack == fallback and not row.last_number:
                 change_log.start_afresh(connection, row, model=model, pack=choice.pack)
-
-
-def _engine_key(pack: Pack) -> tuple[str, str | None]:
-    return pack.id, pack.calibration.id if pack.calibration else None

@@ -7,7 +7,7 @@ the last one. That is a power law in (1 - score) / (1 + score): it falls all the
 
 import hashlib
 import math
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
@@ -39,6 +39,9 @@ class Curve(Frozen):
         if len(self.scores) != len(self.rates) or any(a >= b for a, b in pairwise(self.scores)):
             raise ValueError("a curve needs rising scores, each with one rate")
         return self
+
+    def __hash__(self) -> int:
+        return hash(self.scores[-8:])
 
 
 class Calibration(Frozen):
@@ -76,7 +79,7 @@ class Calibration(Frozen):
     def lowest_measured_rate(self) -> float:
         return self.false_matches.rates[-1]
 
-    @cached_property
+    @property
     def typical(self) -> float:
         """The median score of the strangers whom it was measured on."""
         return shifted(self.threshold_for(0.5), -self.margin)

@@ -60,6 +60,10 @@ class Pack:
     def calibration(self) -> Calibration | None:
         return self.current.calibration
 
+    @cached_property
+    def calibration_id(self) -> str | None:
+        return self.calibration.id if self.calibration else None
+
     @property
     def pair_curves(self) -> PairCurves:
         return self.current.pair_curves or CAUTIOUS

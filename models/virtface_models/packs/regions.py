@@ -47,8 +47,8 @@ class Regions(Frozen):
 
     def places(self, vectors: Floats) -> _Doubles:
         """A short row for each face. The product of two rows is the score that is typical of strangers there."""
-        centres, root = _arrays(self)
-        return _posteriors(vectors, centres, np.array(self.weights), self.sharpness) @ root
+        slopes, offsets, root = _arrays(self)
+        return _posteriors(vectors, slopes, offsets) @ root
 
     def shifts(self, typical: _Doubles, covered: float) -> _Doubles:
         """In atanh(score). `covered` is the typical score among the people whom the thresholds were measured on."""
@@ -65,7 +65,7 @@ def fit_regions(vectors: Floats, labels: NDArray[np.generic], earlier: Regions |
     sharpness = _SHARPNESS / max(float(scores.var()), 1e-4)
     centres, members = faces[:_CENTRES] / 2, np.ones(_CENTRES)
     for step in range(60):
-        posteriors = _posteriors(faces, centres, members, sharpness)
+        posteriors = _posteriors(faces, *_log_odds(centres, members, sharpness))
         members = posteriors.sum(axis=0)
         kept = members >= (_LEAST_MEMBERS if step >= 30 else 1e-3)
         centres, members = (posteriors.T @ faces)[kept] / members[kept, None], members[kept]
@@ -81,14 +81,19 @@ def fit_regions(vectors: Floats, labels: NDArray[np.generic], earlier: Regions |
     )
 
 
-def _posteriors(vectors: NDArray[np.floating], centres: _Doubles, weights: _Doubles, sharpness: float) -> _Doubles:
-    logits = sharpness * (vectors @ centres.T - (centres * centres).sum(axis=1) / 2) + np.log(weights)
+def _log_odds(centres: _Doubles, weights: _Doubles, sharpness: float) -> tuple[_Doubles, _Doubles]:
+    """They are linear in a face's vector: the slopes and the offsets."""
+    return sharpness * centres.T, np.log(weights) - sharpness * (centres * centres).sum(axis=1) / 2
+
+
+def _posteriors(vectors: NDArray[np.floating], slopes: _Doubles, offsets: _Doubles) -> _Doubles:
+    logits = vectors @ slopes + offsets
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
 
 @lru_cache(16)
-def _arrays(regions: Regions) -> tuple[_Doubles, _Doubles]:
-    """The centres, and the same in the few dimensions that they span."""
+def _arrays(regions: Regions) -> tuple[_Doubles, _Doubles, _Doubles]:
+    """The log-odds, and the centres in the few dimensions that they span."""
     centres = np.array(regions.centres)
-    return centres, np.linalg.qr(centres.T).R.T
+    return *_log_odds(centres, np.array(regions.weights), regions.sharpness), np.linalg.qr(centres.T).R.T

@@ -1,5 +1,6 @@
 """Turns a wanted error rate into the threshold that a similarity must reach."""
 
+from functools import partial
 from typing import Annotated, Self
 
 import numpy as np
@@ -41,14 +42,12 @@ def decide(pack: Pack, *, fmr: float | None = None, threshold: float | None = No
     if isinstance(threshold, bool) or not isinstance(threshold, _Number) or not -1 <= threshold <= 1:
         raise InvalidRequest(f"threshold is a cosine from -1 to 1; {threshold!r:.40} is not.", field="threshold")
     cosine = float(threshold)
+    known = partial(Decision, model=pack.id, calibration_id=pack.calibration_id, threshold=cosine)
     if calibration is None:
-        return Decision(model=pack.id, calibration_id=None, threshold=cosine, false_match_rate=None, extrapolated=True)
+        return known(false_match_rate=None, extrapolated=True)
     # Rounded, so that a wanted 0.0001 does not come back as 0.00010000000000000009.
     stated = float(f"{calibration.false_match_rate(shifted(cosine, relief)):.9g}")
-    beyond = calibration.is_extrapolated(shifted(cosine, relief))
-    return Decision(
-        model=pack.id, calibration_id=calibration.id, threshold=cosine, false_match_rate=stated, extrapolated=beyond
-    )
+    return known(false_match_rate=stated, extrapolated=calibration.is_extrapolated(shifted(cosine, relief)))
 
 
 def decide_search(

@@ -105,7 +105,8 @@ class _Search:
             self._follow([face for face in seen if face.confidence >= FAINTEST and face.size <= largest], where)
             if self.sure:  # no finer pass may follow to find these
                 self._follow([face for face in seen if face.confidence < FAINTEST and face.size < _CLEAR], where)
-            if self._may_use_hints():
+            goes_finer = abs(where.step) > max(1, self._wanted.min_face / _PLAIN)
+            if goes_finer and self._may_use_hints():
                 hints += [Hint(hint.strength, where.to_photo(hint.center)) for hint in faint()]
         return [hint.center for hint in sorted(hints, key=lambda hint: -hint.strength)]
 

@@ -40,9 +40,10 @@ def references(
     pack: Pack, query: Floats, vectors: Floats, defects: Sequence[Defects | None], older: int = 0
 ) -> list[Reference]:
     """The best first. The first `MOST_FACES` are the newest, and the person has `older` faces beside those."""
-    scores, rows = (vectors @ query).clip(-1, 1).tolist(), np.arange(len(vectors))
+    scores = [min(max(score, -1.0), 1.0) for score in (vectors @ query).tolist()]
     if len(vectors) == 1:
         return [Reference(scores[0], vectors[0], defects[0])]
+    rows = np.arange(len(vectors))
     curve, shifts = pack.calibration, PairRule(pack, defects).for_defects(rows, rows)
     good, typical = np.flatnonzero(shifts[:MOST_FACES] <= _POOR), curve.typical if curve else 0.0
     others = min(len(vectors), MOST_FACES) - len(good) + older

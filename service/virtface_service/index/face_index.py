@@ -142,7 +142,7 @@ class FaceIndex:
         with self._lock.hold(exclusive=False):
             cohort = self._cohort.rows
             rows = cohort.of_others(without)
-            hits = [_best_people(cohort, query, rows, top_k) for query in self._checked(np.stack(queries))]
+            hits = [_best_people(cohort, query, rows, top_k) for query in self._checked(np.array(queries))]
         return [[hit.similarity for hit in best] for best in hits], len(rows)
 
     def close(self) -> None:
@@ -192,19 +192,18 @@ class FaceIndex:
 
 def _best_people(among: Rows, query: Floats, rows: Ids, top_k: int) -> list[Hit]:
     scores = among.scores(query, rows)
-    hits: list[Hit] = []
+    hits: dict[int, Hit] = {}
     depth = _DEEPEN * top_k
     while True:
-        cut = np.partition(scores, -depth)[-depth] if depth < len(scores) else -np.inf
-        best = np.flatnonzero(scores >= cut)
-        faces, people = among.face_ids(rows[best]), among.person_ids(rows[best])
-        order = np.lexsort((faces, -scores[best]))
-        firsts = order[np.sort(np.unique(people[order], return_index=True)[1])[: top_k - len(hits)]]
-        hits += map(Hit, people[firsts].tolist(), faces[firsts].tolist(), np.clip(scores[best[firsts]], -1, 1).tolist())
-        if len(hits) == top_k or len(best) == len(scores):
-            return hits
+        best = scores >= np.partition(scores, -depth)[-depth] if depth < len(scores) else np.s_[:]
+        columns = (-scores[best], among.face_ids(rows[best]), among.person_ids(rows[best]))
+        for negated, face, person in sorted(zip(*(column.tolist() for column in columns), strict=True)):
+            if len(hits) < top_k and person not in hits:
+                hits[person] = Hit(person, face, min(max(-negated, -1.0), 1.0))
+        if len(hits) == top_k or len(columns[0]) == len(scores):
+            return list(hits.values())
         # Those people are settled, and one of them may have thousands more faces that need no sorting.
-        others = ~np.isin(among.person_ids(rows), people[firsts])
+        others = ~np.isin(among.person_ids(rows), list(hits))
         rows, scores, depth = rows[others], scores[others], 2 * depth
 
 
