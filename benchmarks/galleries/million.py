@@ -1,6 +1,7 @@
 """One whole identification over HTTP among a million faces, with and without `where`, and the service's memory."""
 
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -40,11 +41,12 @@ def _identifying(folder: Path, faces: int, photos: Path) -> Iterator[Row]:
     labelled = [(person, path.read_bytes()) for person, path in labelled_photos(photos)]
     enrolled = dict(reversed(labelled))
     probes = [(person, photo) for person, photo in labelled if photo is not enrolled[person]][::3]
+    launched = time.perf_counter()
     with (
         live_server(folder, "--model", "sface", "--threads", "1") as server,
         httpx.Client(base_url=f"{server.url}/v1/galleries", timeout=600, trust_env=False) as http,
     ):
-        process = psutil.Process(server.process.pid)
+        process, ready = psutil.Process(server.process.pid), time.perf_counter() - launched
 
         def identify(path: str, some: list[tuple[str, bytes]]) -> tuple[float, float]:
             """The seconds for each photo, and the share in which the right person is the match."""
@@ -76,5 +78,6 @@ def _identifying(folder: Path, faces: int, photos: Path) -> Iterator[Row]:
         f"no filter: {milliseconds(large[0])}",
         f"{filtered[0] / large[0]:.2f} of its time",
     )
-    yield Row("A process's first `where` on a key", f"{first_filter:.1f} s")
+    yield Row("A process's first `where` on a key", milliseconds(first_filter))
+    yield Row("That service's start, until it is ready", f"{ready:.1f} s")
     yield Row("That service's memory, and its peak", f"{memory[0]:.0f} MB, {memory[1]:.0f} MB")
