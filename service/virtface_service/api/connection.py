@@ -38,7 +38,10 @@ class Connection(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._descriptor = -1
         self._stop_clock()
+        self._unset_keepalive_if_required()  # After a reset, uvicorn's clock would keep the connection in memory.
         super().connection_lost(exc)
+        if self.cycle:
+            self.cycle.body = bytearray()
 
     def has_hung_up(self) -> bool:
         """For any thread. Only Linux tells this without a read; elsewhere the event loop must see it first."""
@@ -86,6 +89,8 @@ class Connection(HttpToolsProtocol):
             self.shutdown()
 
     def on_response_complete(self) -> None:
+        if self.cycle.response_complete:
+            self.cycle.body = bytearray()  # What came of a refused upload, which no limit counts.
         if not self.pipeline or self.flow.write_paused:
             self._start_clock()
         super().on_response_complete()

@@ -9,11 +9,13 @@ import random
 import re
 import shutil
 import socket
+import struct
 import sys
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import httpx
 import pytest
@@ -77,6 +79,24 @@ def test_ten_times_its_capacity_with_clients_that_hang_up_gets_only_right_answer
         assert gauge(server, 'virtface_queued_requests{pool="photos"}') == 0
         assert not [event for event in server.events() if event["level"] == "error"]
         assert [exchange(server, request).json() for request in requests] == right
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("afterwards", ["stays connected", "resets"])
+def test_a_refused_upload_is_not_kept_in_memory_when_its_client(tmp_path, afterwards):
+    require(sys.platform == "linux", "reads memory from /proc")
+    request = head("POST", "/v1/embeddings?no_such_option=1", content_length=1 << 20) + bytes(60 << 10)
+    with serving(tmp_path) as server, ExitStack() as connections:
+        refused(exchange(server, request), 422, "invalid_request")
+        memory = server.memory_mib()
+        for _ in range(400):
+            connection = connections.enter_context(connect(server))
+            connection.sendall(request)
+            assert answer(connection).status_code == 422
+            if afterwards == "resets":
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                connection.close()
+        assert server.memory_mib() - memory < 400 * len(request) / 2 / 2**20
 
 
 @pytest.mark.slow
