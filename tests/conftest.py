@@ -2,6 +2,7 @@
 
 import gc
 import os
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,12 @@ def require(present, reason):
     """Skip where something outside the repository is absent. In CI everything must be there."""
     if not present:
         (pytest.fail if os.environ.get("VIRTFACE_TEST_EVERYTHING") else pytest.skip)(reason)
+
+
+def files_of(name):
+    require((archive := SHARED / "data" / name).is_file(), f"needs {name}")
+    with tarfile.open(archive) as tar:
+        return {each.name: tar.extractfile(each).read() for each in tar if each.isfile()}
 
 
 @pytest.fixture(scope="session", autouse=True)

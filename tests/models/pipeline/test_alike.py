@@ -3,14 +3,13 @@
 import csv
 import io
 import json
-import tarfile
 from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.conftest import SHARED, require
+from tests.conftest import files_of
 from virtface_models import Embedding
 from virtface_models.faces import Defects
 from virtface_models.packs.catalog import named_manifest, pack_names
@@ -26,12 +25,6 @@ RELEASED = json.loads((Path(__file__).parents[2] / "released/0.2.0/calibrations.
 
 def unit(vectors):
     return (vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)).astype(np.float32)
-
-
-def files_of(name):
-    require((archive := SHARED / "data" / name).is_file(), f"needs {name}")
-    with tarfile.open(archive) as tar:
-        return {each.name: tar.extractfile(each).read() for each in tar if each.isfile()}
 
 
 @pytest.mark.parametrize("name", pack_names())

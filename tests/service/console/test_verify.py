@@ -10,7 +10,7 @@ import pytest
 from PIL import ExifTags, Image, ImageFilter
 from playwright.sync_api import expect
 
-from tests.conftest import SHARED, require
+from tests.conftest import SHARED, files_of, require
 from tests.service.console.pictures import STRANGER, darkened, fill, wall
 from tests.service.console.steps import (
     PHONE,
@@ -68,6 +68,16 @@ def test_photos_arrive_by_drop_and_paste_and_the_verdict_comes_in_sight_without_
     expect(page.locator(".marker.threshold")).to_have_text(raised)
     assert places() == before
     assert speaks_plainly(page)
+
+
+def test_two_infants_are_told_why_their_threshold_is_higher(page, verify, client, tmp_path):
+    files, infants = files_of("strangers.tar.gz"), [tmp_path / "0018.webp", tmp_path / "0091.webp"]
+    for path in infants:
+        path.write_bytes(files[f"strangers/fairface/{path.name}"])
+    add_photo(page, "First photo", infants)
+    expect(page.locator(".verdict")).to_contain_text("raised, because this model tells such faces apart badly")
+    expect(page.locator(".pair-notes")).to_contain_text("Threshold raised This model tells faces like these two")
+    expect(page.locator(".marker.threshold")).to_have_text(f"Raised threshold {client.verify(*infants).threshold:.3f}")
 
 
 def test_any_face_of_a_group_can_be_chosen(page, verify, samples, group, tmp_path):

@@ -37,7 +37,7 @@ function route(views) {
 
 function showStopped(error) {
   const locked = error.code === "unauthorized" || (error.code === "forbidden" && api.key);
-  const why = api.key ? "This key may not use it, as a key for metrics may not." : "This server answers only to an API key.";
+  const why = api.key ? "This key may not use it. A key for metrics reads nothing else." : "This server answers only to an API key.";
   if (locked) sessionStorage.removeItem(KEY);
   forget.hidden = !api.key;
   const retry = h("button.primary", { onclick: start }, locked ? "Enter a key" : "Try again");

@@ -17,7 +17,6 @@ const TITLES = {
   both_poor: "Threshold raised",
   crowded: "Threshold raised",
   alike: "Threshold raised",
-  named_twice: "Named twice",
   same_picture: "Same picture",
   several_faces: "Several faces",
   named_twice: "Named twice",
