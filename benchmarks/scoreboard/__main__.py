@@ -1,4 +1,4 @@
-"""Prints both errors on each set of real photos that is given, for pairs and for galleries."""
+"""Prints both errors on each set of real photos that is given, for pairs, galleries and enrolments."""
 
 import argparse
 import time
@@ -49,13 +49,14 @@ def main() -> None:
         found = {read.__name__: sets.shoot(engine, read(folders[read.__name__]), arguments.cache) for read in given}
         if "rmfd" in found:
             found["rmfd"] = sets.filed_once(found["rmfd"])
-        print(
-            f"### With `{engine.pack.name}`",
-            markdown_table(board.PAIRS, board.pair_rows(engine.pack, found)),
-            sep="\n\n",
-        )
-        print("", markdown_table(board.GALLERIES, board.gallery_rows(engine.pack, found)), "", sep="\n", flush=True)
-        print(markdown_table(board.PEOPLE, board.person_rows(engine.pack, found)), end="\n\n", flush=True)
+        print(f"### With `{engine.pack.name}`", end="\n\n")
+        for head, rows in (
+            (board.PAIRS, board.pair_rows),
+            (board.GALLERIES, board.gallery_rows),
+            (board.PEOPLE, board.person_rows),
+            (board.ENROLMENTS, board.enrolment_rows),
+        ):
+            print(markdown_table(head, rows(engine.pack, found)), end="\n\n", flush=True)
     print(f"The rule takes {1000 * rule_seconds(engine.pack, found.popitem()[1]):.3f} ms a pair on {cpu_name()}.")
 
 

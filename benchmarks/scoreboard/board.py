@@ -5,7 +5,14 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from benchmarks.scoreboard import sets
-from benchmarks.scoreboard.measures import Share, accepted, galleries, missed_at_equal_rate, stranger_counts
+from benchmarks.scoreboard.measures import (
+    Share,
+    accepted,
+    enrolment_errors,
+    galleries,
+    missed_at_equal_rate,
+    stranger_counts,
+)
 from benchmarks.scoreboard.sets import Shots
 from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.person import expected_miss_rate
@@ -14,6 +21,7 @@ FMR = 1e-3
 PAIRS = ("Pairs", f"Strangers who match, as a multiple of the {FMR} asked", "True pairs accepted by default", "No face")
 GALLERIES = ("Gallery", "People", "Photos each", "Strangers admitted, asked for 1%", "People named", "Expected")
 PEOPLE = ("Misses with three photos each, admitting 1%", "People", "By the nearest face", "By all faces")
+ENROLMENTS = ("Enrolling one more photo", "Photos stored", "Own photos refused", "Strangers let in")
 _SPLITS = 6
 _DRAWS = {6: 40, 12: 20, 20: 20, 50: 12, 100: 8, 200: 6, 1000: 3}
 
@@ -87,6 +95,13 @@ def person_rows(pack: Pack, found: Mapping[str, Shots]) -> Iterator[tuple[str, .
     for name, key, size, draws in (("LFW", "lfw", 300, 6), ("CelebA", "celeba", 200, 8)):
         if key in found:
             yield name, str(size), *(f"{share:.2%}" for share in missed_at_equal_rate(pack, found[key], size, 3, draws))
+
+
+def enrolment_rows(pack: Pack, found: Mapping[str, Shots]) -> Iterator[tuple[str, ...]]:
+    for name, key in (("LFW, names K to Z", "lfw"), ("London", "london"), ("NUAA's webcam", "nuaa"), ("RMFD", "rmfd")):
+        for photos in (1, 3) if key in found else ():
+            shots = found[key].having(part="apart") if key == "lfw" else found[key]
+            yield name, str(photos), *map(_percent, enrolment_errors(pack, shots, photos))
 
 
 def _cross_validated(pack: Pack, fairface: Shots, synthetic: Shots, age: str) -> Share:

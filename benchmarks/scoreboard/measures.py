@@ -12,10 +12,12 @@ from virtface_models.pipeline.pair_rule import PairRule, judge
 from virtface_models.pipeline.person import references
 from virtface_service.galleries.base.variety import relief_among
 from virtface_service.galleries.matching.thresholds import crowding
+from virtface_service.galleries.people.one_person import outsiders
 from virtface_service.index import FaceIndex
 
 _RESAMPLES = 200
 _NOMINEES = 8
+_INTRUDERS = 100
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,25 @@ def missed_at_equal_rate(pack: Pack, shots: Shots, size: int, photos: int, draws
             scores, right = (nearest[n].max(), max(whole)), person[best[[0, np.argmax(whole)], 0]] == person[probe]
             members.append(np.where(right, scores, -1)) if known[n] else strangers.append(scores)
     return (np.array(members) < np.quantile(strangers, 0.99, axis=0)).mean(axis=0)
+
+
+def enrolment_errors(pack: Pack, shots: Shots, photos: int) -> tuple[Share, Share]:
+    """The own photos that `different_person` refuses, and the strangers' that it lets in, beside `photos` stored."""
+    shots = shots.only(np.array([face is not None and face.quality.usable for face in shots.faces]))
+    random, person = np.random.default_rng(photos), np.unique(shots.people, return_inverse=True)[1]
+    counts = np.zeros((4, person.max() + 1))
+
+    def refused(new: int, stored: np.ndarray) -> bool:
+        return bool(outsiders(pack, [shots.template(row) for row in stored], [shots.template(new)], unique=False))
+
+    for one in range(person.max() + 1):
+        own = np.flatnonzero(person == one)
+        if len(own) > photos:
+            lost = [refused(row, random.permutation(own[own != row])[:photos]) for row in own]
+            strangers = random.choice(np.flatnonzero(person != one), _INTRUDERS)
+            let_in = [not refused(row, random.permutation(own)[:photos]) for row in strangers]
+            counts[:, one] = sum(lost), len(lost), sum(let_in), len(let_in)
+    return Share.of(*counts[:2]), Share.of(*counts[2:])
 
 
 def _identified(pack: Pack, shots: Shots, enrolled: np.ndarray, probes: np.ndarray) -> tuple[np.ndarray, float]:
