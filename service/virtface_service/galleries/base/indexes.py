@@ -14,7 +14,7 @@ from virtface_models.packs.pack import Pack
 from virtface_models.pipeline.person import MOST_FACES, Reference, references
 from virtface_service.galleries.base.finding import GalleryChanged, still_same
 from virtface_service.galleries.base.variety import most_relief, relief_of
-from virtface_service.galleries.base.where import Where, keys_of, label_of
+from virtface_service.galleries.base.where import Where, keys_of, label_of, labels_of
 from virtface_service.index import MOST_KEYS, FaceIndex, Hit, Part, UnknownKey
 from virtface_service.index.rows import Ids
 from virtface_service.jobs import note_progress
@@ -23,6 +23,8 @@ from virtface_service.store.database import Database
 from virtface_service.store.gallery_rows import GalleryRow
 
 LOAD_BATCH = 10_000
+_LABEL_BATCH = 500
+"""One person's metadata may take a quarter of a megabyte once parsed, and parsing holds up every other thread."""
 _SEARCH_ATTEMPTS = 5
 _NOMINEES = 8
 """The best person by all of their faces need not have the nearest one."""
@@ -64,19 +66,14 @@ class _Follower:
         with self._lock:
             with self._database.reading() as connection:
                 now = still_same(connection, gallery)
-                state = self._state if self._state and self._state[0].model == now.model else None
-                if state and (touched := change_log.touched_since(connection, state[0])) is not None:
-                    index, gone = state[1], set(touched)
-                    for batch in face_rows.vectors_of(connection, now, touched):
-                        index.add(*batch)
-                        index.assign(_assignments(connection, now, batch))
-                        gone.difference_update(batch.numbers.tolist())
-                    index.remove(np.array(sorted(gone), np.int64))
-                    self._state = now, index
-                    return index
+                if (state := self._state) and self._follow(connection, *state, now):
+                    return state[1]
             self._state = state = None  # The old index's memory is needed for the new one.
             index = self._read_all(now, dimension)
-            self._state = now, index
+            with self._database.reading() as connection:
+                # The faces of someone who was merged away meanwhile have no labels yet.
+                if not self._follow(connection, now, index, still_same(connection, now)):
+                    self._state = now, index
             return index
 
     def label(self, index: FaceIndex, gallery: GalleryRow, key: str) -> None:
@@ -89,6 +86,8 @@ class _Follower:
                 now = still_same(connection, gallery)
                 if (touched := change_log.touched_since(connection, gallery)) is None:
                     raise GalleryChanged
+                if state := self._state:
+                    self._follow(connection, *state, now)
                 labels = np.pad(labels, (0, now.last_number - gallery.last_number))
                 for owner in face_rows.owners(connection, now, touched).values():
                     labels[owner.person_number] = label_of(json.loads(owner.metadata), key)
@@ -97,6 +96,19 @@ class _Follower:
     def wipe(self) -> None:
         if state := self._state:
             state[1].close()
+
+    def _follow(self, connection: Connection, before: GalleryRow, index: FaceIndex, now: GalleryRow) -> bool:
+        """Applies the writes since `before`, unless the log cannot tell them."""
+        if before.model != now.model or (touched := change_log.touched_since(connection, before)) is None:
+            return False
+        gone = set(touched)
+        for batch in face_rows.vectors_of(connection, now, touched):
+            index.add(*batch)
+            index.assign(_assignments(connection, now, batch))
+            gone.difference_update(batch.numbers.tolist())
+        index.remove(np.array(sorted(gone), np.int64))
+        self._state = now, index
+        return True
 
     def _read_all(self, gallery: GalleryRow, dimension: int) -> FaceIndex:
         """Reads in short transactions. Writes meanwhile are in the log, and applying one twice changes nothing."""
@@ -116,8 +128,8 @@ class _Follower:
     def _read_labels(self, gallery: GalleryRow, *only: str) -> dict[str, Ids]:
         """At each person's number, under `only` these keys, or the first that there is room for. They end with a 0."""
         labels = {key: np.zeros(gallery.last_number + 2, np.int64) for key in only}
-        for after in range(0, gallery.last_number, LOAD_BATCH):
-            span = {"after": after, "up_to": min(after + LOAD_BATCH, gallery.last_number)}
+        for after in range(0, gallery.last_number, _LABEL_BATCH):
+            span = {"after": after, "up_to": min(after + _LABEL_BATCH, gallery.last_number)}
             with self._database.reading() as connection:
                 numbers, metadata = person_rows.metadata_between(connection, gallery.id, only, **span)
             for key in only or keys_of(dict.fromkeys(chain.from_iterable(metadata))):
@@ -254,7 +266,6 @@ def _assignments(
 ) -> list[tuple[int, int, dict[str, int]]]:
     """A touched face may have gone to another person, or its person's metadata may have changed."""
     return [
-        (number, owner.person_number, {key: label_of(metadata, key) for key in keys_of(metadata)})
+        (number, owner.person_number, labels_of(json.loads(owner.metadata)))
         for number, owner in face_rows.owners(connection, gallery, batch.numbers.tolist()).items()
-        for metadata in [json.loads(owner.metadata)]
     ]

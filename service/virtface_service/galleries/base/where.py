@@ -44,6 +44,12 @@ def label_of(metadata: Mapping[str, Any], key: str) -> int:
     return 0 if text is None else _label(text)
 
 
+def labels_of(metadata: Mapping[str, Any]) -> dict[str, int]:
+    keys = keys_of(metadata)
+    composed = dict(reversed([*zip(keys, metadata.values(), strict=True)])) | dict(metadata)
+    return {key: label_of(composed, key) for key in keys}
+
+
 def keys_of(names: Iterable[str]) -> list[str]:
     """As a condition would give them."""
     return [unicodedata.normalize("NFC", name) for name in names]
@@ -56,7 +62,7 @@ def _label(text: str) -> int:
 
 def _text_of(metadata: Mapping[str, Any], key: str) -> str | None:
     value = metadata.get(key)
-    if value is None and not key.isascii():
+    if key not in metadata and not key.isascii():
         value = next((value for name, value in metadata.items() if unicodedata.normalize("NFC", name) == key), None)
     if isinstance(value, str):
         return unicodedata.normalize("NFC", value)

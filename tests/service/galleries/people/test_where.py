@@ -1,5 +1,7 @@
 """Searching the people whose metadata meets a condition."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -89,6 +91,30 @@ def test_a_replica_follows_changes_of_metadata(site, other, face, other_keys):
     assert in_york() == ["b", "c", "d"]
     with once_before(FaceIndex, "search_part", lambda: move("c", "bath")):
         assert in_york() == ["b", "d"]
+
+
+@pytest.mark.parametrize("other_keys", [0, MOST_KEYS], ids=["read with the index", "read on demand"])
+def test_someone_who_is_merged_while_the_labels_are_read_is_found(site, other, face, other_keys):
+    site.enroll("staff", "first", [face(9)], details={"metadata": {f"k{n}": n for n in range(other_keys)}})
+    # The others are nearer to the probe than the kept person's own face is.
+    for person, own in {"merged": face(0), "kept": face(1), **{f"p{n}": face(0, n) for n in range(1, 10)}}.items():
+        site.enroll("staff", person, [own], details={"metadata": {"site": "york"}})
+    if other_keys:
+        candidates(other, face(0))
+    with once_before(person_rows, "metadata_between", lambda: site.people.merge("staff", "merged", "kept", force=True)):
+        assert candidates(other, face(0), where=["site:york"])[0] == "kept"
+
+
+@on_sqlite
+def test_large_metadata_is_not_held_all_at_once_when_an_index_is_read(deployment, site, face):
+    visits = {"site": "york", "visits": [{} for _ in range(400)]}
+    fill_gallery(deployment, "staff", np.stack([face(n).vector for n in range(4000)]), metadata=lambda n: visits)
+    tracemalloc.start()
+    try:
+        assert candidates(site, face(1), where=["site:york"])[0] == "p1"
+        assert tracemalloc.get_traced_memory()[1] < 50 * 2**20
+    finally:
+        tracemalloc.stop()
 
 
 @on_sqlite
