@@ -38,7 +38,6 @@ class Connection(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._descriptor = -1
         self._stop_clock()
-        self._unset_keepalive_if_required()  # After a reset, uvicorn's clock would keep the connection in memory.
         super().connection_lost(exc)
         if self.cycle:
             self.cycle.body = bytearray()
@@ -54,7 +53,6 @@ class Connection(HttpToolsProtocol):
         return self._descriptor < 0
 
     def data_received(self, data: bytes) -> None:
-        self._unset_keepalive_if_required()
         self._head_bytes += len(data)
         while data and not self.transport.is_closing():
             try:
@@ -94,6 +92,7 @@ class Connection(HttpToolsProtocol):
         if not self.pipeline or self.flow.write_paused:
             self._start_clock()
         super().on_response_complete()
+        self._unset_keepalive_if_required()  # After a reset, uvicorn's clock would keep the connection in memory.
 
     def _without_upgrade(self) -> bytes:
         """The head again, to be parsed anew. Java's client offers HTTP/2 by default, and the parser drops the body."""
