@@ -45,6 +45,7 @@ def label_of(metadata: Mapping[str, Any], key: str) -> int:
 
 
 def labels_of(metadata: Mapping[str, Any]) -> dict[str, int]:
+    """`label_of` for every key. They are composed once, or each decomposed one would scan all the others."""
     keys = keys_of(metadata)
     composed = dict(reversed([*zip(keys, metadata.values(), strict=True)])) | dict(metadata)
     return {key: label_of(composed, key) for key in keys}
